@@ -1,0 +1,1 @@
+"""What a probe may change, and what trainers call it. Pure: no files, no processes, no torch."""

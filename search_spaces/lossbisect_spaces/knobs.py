@@ -1,0 +1,51 @@
+"""Every knob, and the space that they give for one failing run."""
+
+from collections.abc import Callable, Iterator
+
+from . import adapters, batching, freezing, inputs, kernels, optimizing, precision, sharding
+from .model import Changes, Evidence, LeftOut, Remedy, Space
+
+KNOBS: dict[str, Callable[[Evidence], Iterator[Remedy | LeftOut]]] = {
+    propose.__name__: propose
+    for propose in (
+        precision.weight_dtype,
+        precision.mixed_precision,
+        batching.accumulation_steps,
+        sharding.zero_stage,
+        optimizing.learning_rate,
+        freezing.freeze,
+        freezing.unfreeze,
+        kernels.attention,
+        inputs.max_length,
+        inputs.padding_side,
+        optimizing.adam_epsilon,
+        optimizing.optimizer,
+        optimizing.max_grad_norm,
+        optimizing.warmup,
+        batching.batch_size,
+        kernels.gradient_checkpointing,
+        kernels.tf32,
+        kernels.torch_compile,
+        sharding.overlap_comm,
+        sharding.offload,
+        sharding.fsdp,
+        adapters.lora_rank,
+        adapters.quantization,
+    )
+}
+
+
+def propose(run: Evidence, only: list[str]) -> Space:
+    entries = [entry for name, knob in KNOBS.items() if name in only or not only for entry in knob(run)]
+    return Space([e for e in entries if isinstance(e, Remedy)], [e for e in entries if isinstance(e, LeftOut)])
+
+
+def dampens(changes: Changes, before: Changes) -> bool:
+    """Whether the changes could hide a failure by training less. Such a probe has to show that it learns."""
+
+    def ratio(knob: str) -> float:
+        new, old = changes.get(knob), before.get(knob)
+        return new / old if isinstance(new, int | float) and isinstance(old, int | float) and old else 1.0
+
+    smaller = ratio("learning_rate") < 1 or ratio("max_grad_norm") < 1
+    return smaller or bool(changes.keys() - KNOBS.keys()) or "optimizer" in changes

@@ -1,0 +1,102 @@
+"""The vocabulary of the search space."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Value = bool | int | float | str | None
+Changes = dict[str, Value]
+Kind = Literal["nan", "zero_loss", "diverged", "stalled", "bad_checkpoint"]
+
+# Roughly the chance that a remedy is a fix, given the evidence. Only the ratios matter to the search.
+LIKELY, PLAUSIBLE, POSSIBLE, REMOTE = 0.6, 0.15, 0.03, 0.008
+SUPPORTED = 0.1  # from here up, the evidence speaks for a remedy
+
+# Tiers: how much of what the user meant to run a change gives up.
+SAME_MATHS, SMALL, RATE, CLIPPING, OTHER_RECIPE, WORKAROUND = 1.0, 2.0, 3.0, 3.5, 4.0, 5.0
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """One thing to try. It is usually one change; keeping the effective batch takes two."""
+
+    changes: Changes
+    tier: float
+    weight: float
+    cost: float = 0.0  # breaks ties within a tier: about the extra memory or time, where 1 doubles it
+    risk: float = 0.03  # the chance that it breaks a run which would otherwise be healthy
+    covers: list[Changes] = field(default_factory=list)  # milder remedies that will hardly work if this one does not
+    scale_from: float | None = None  # the failing value, if the knob is bisected on a log scale
+    narrower: list[Remedy] = field(default_factory=list)  # to try in its place once it works, likeliest first
+    sayable: bool = True  # the user's trainer has a setting for it
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    knob: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Space:
+    remedies: list[Remedy]
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The failing run as the agent read it back, and what was measured about its failure."""
+
+    kind: Kind
+    setup: dict[str, Any]
+    # forward, backward, optimizer, data, no_labels, underflow, growth, rounding, skips, no_gradient, no_update, slow
+    causes: frozenset[str] = frozenset()
+    module: str | None = None  # where it first went non-finite
+    bad_parameters: tuple[str, ...] = ()  # those with non-finite gradients or values
+    late: bool = False  # it trained for a while first
+    settable: frozenset[str] = frozenset()  # knobs for which the script has a setting
+
+    def __getitem__(self, knob: str) -> Any:
+        return self.setup["effective"].get(knob)
+
+    @property
+    def has_trainer(self) -> bool:
+        return "trainer" in self.setup
+
+    @property
+    def on_gpu(self) -> bool:
+        return bool(self.setup["device"] == "cuda")
+
+    @property
+    def uses_fp16(self) -> bool:
+        return self["weight_dtype"] == "float16" or self["mixed_precision"] == "fp16"
+
+    @property
+    def numeric(self) -> bool:
+        """A failure that arithmetic could be behind."""
+        explained = self.causes & {"data", "no_labels"} and not self.causes & {"forward"}
+        return not explained and (self.kind in ("nan", "zero_loss", "diverged") or "skips" in self.causes)
+
+    def installed(self, library: str) -> bool:
+        return library in self.setup["environment"]["libraries"]
+
+    def can_set(self, knob: str) -> bool:
+        """For knobs that the agent overrides only through a Trainer."""
+        return self.has_trainer or knob in self.settable
+
+
+def rounded(value: float, digits: int = 1) -> float:
+    return float(f"{value:.{digits - 1}e}")
+
+
+def same(first: Any, second: Any) -> bool:
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return math.isclose(first, second, rel_tol=1e-4)
+    return bool(first == second)
+
+
+def show(changes: Changes) -> str:
+    shown = (f"{name}={value:g}" if isinstance(value, float) else f"{name}={value}" for name, value in changes.items())
+    return ", ".join(shown) or "(as given)"
