@@ -1,0 +1,112 @@
+"""A copy-on-write view of the file system: reads see the user's files, and writes land in a scratch layer."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    return any(path == folder or path.startswith(folder.rstrip(os.sep) + os.sep) for folder in folders)
+
+
+def in_layer(layer: str, path: str) -> str:
+    """Where `path` lies in a layer, which mirrors the whole file system."""
+    return os.path.join(layer, os.path.abspath(path).replace(":", "", os.name == "nt").lstrip(os.sep))
+
+
+class Overlay:
+    """`layers[0]` takes the writes. `hidden` paths count as deleted. `writable` folders are written in place."""
+
+    def __init__(self, layers: list[str], hidden: Iterable[str] = (), writable: Iterable[str] = ()) -> None:
+        self.layers = layers
+        self.hidden = set(hidden)
+        self._writable = [os.path.realpath(folder) for folder in (layers[0], *writable)]
+
+    def is_free(self, path: str, follow: bool = True) -> bool:
+        """Whether writing here harms nothing of the user's."""
+        path = os.path.abspath(path)
+        if within(path, ("/proc", "/dev/fd", "/dev/stdout", "/dev/stderr")) or path == os.devnull:
+            return True
+        folder, name = os.path.split(path)
+        real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
+        return within(real, self._writable)
+
+    def readable(self, path: str) -> str:
+        """Where a read of `path` goes. A folder that really exists stays itself."""
+        absolute = os.path.abspath(path)
+        hidden = within(absolute, self.hidden)
+        for layer in self.layers:
+            copy = in_layer(layer, absolute)
+            if os.path.lexists(copy):
+                return path if not hidden and os.path.isdir(copy) and os.path.isdir(path) else copy
+        return in_layer(self.layers[0], absolute) if hidden else path
+
+    def writable(self, path: str, keep: bool = False) -> str:
+        """Where a write to `path` goes. With `keep`, the present content is copied there first."""
+        if self.is_free(path):
+            return path
+        source, target = self.readable(path), in_layer(self.layers[0], path)
+        if not self.is_free(target, follow=False):
+            raise PermissionError(errno.EACCES, "lossbisect does not write through a link to your folder", path)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        if os.path.islink(target):
+            source = os.path.realpath(target)
+            os.unlink(target)
+        if keep and not os.path.lexists(target):
+            if os.path.isdir(source):
+                os.mkdir(target)
+            elif os.path.exists(source):
+                shutil.copyfile(source, target)
+                os.chmod(target, os.stat(source).st_mode | 0o200)
+        return target
+
+    def remove(self, path: str) -> None:
+        copy = in_layer(self.layers[0], path)
+        if os.path.isdir(copy) and not os.path.islink(copy):
+            shutil.rmtree(copy)
+        elif os.path.lexists(copy):
+            os.unlink(copy)
+        self.hidden.add(os.path.abspath(path))
+
+    def copy(self, source: str, target: str) -> None:
+        """Make `target` show `source`. The user's files are linked, not copied: a checkpoint may be 100 GB."""
+        found = os.path.abspath(self.readable(source))
+        if os.path.isdir(found):
+            os.makedirs(self.writable(target), exist_ok=True)
+            for name in self.listing(source):
+                self.copy(os.path.join(source, name), os.path.join(target, name))
+            return
+        os.stat(found)
+        destination = self.writable(target)
+        if os.path.abspath(destination) == found:
+            return
+        if os.path.lexists(destination):
+            os.unlink(destination)
+        if self.is_free(found, follow=False):
+            shutil.copy(found, destination, follow_symlinks=False)
+        else:
+            os.symlink(found, destination)
+
+    def move(self, source: str, target: str) -> None:
+        self.copy(source, target)
+        if not self.is_free(source, follow=False):
+            self.remove(source)
+        elif os.path.isdir(source):
+            shutil.rmtree(source)
+        else:
+            os.unlink(source)
+
+    def is_layered(self, folder: str) -> bool:
+        absolute = os.path.abspath(folder)
+        touched = within(absolute, self.hidden) or any(os.path.dirname(path) == absolute for path in self.hidden)
+        return touched or any(os.path.isdir(in_layer(layer, absolute)) for layer in self.layers)
+
+    def listing(self, folder: str) -> list[str]:
+        """Real entries come first and in their own order, since a dataset may depend on it."""
+        names = os.listdir(self.readable(folder))
+        for copy in (in_layer(layer, folder) for layer in self.layers):
+            names += os.listdir(copy) if os.path.isdir(copy) else []
+        return [name for name in dict.fromkeys(names) if os.path.lexists(self.readable(os.path.join(folder, name)))]

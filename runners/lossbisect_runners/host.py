@@ -1,0 +1,106 @@
+"""Everything that depends on the operating system. Off Linux, probes are cold and psutil finds the processes."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import struct
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import psutil
+
+LINUX = sys.platform == "linux"
+WINDOWS = sys.platform == "win32"
+
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # Landlock's system calls, the same on every architecture
+_WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
+
+
+def can_fork_warm() -> bool:
+    return LINUX
+
+
+def own_session() -> dict[str, Any]:
+    """Popen arguments that keep the terminal's Ctrl-C away from a child."""
+    if WINDOWS:
+        return {"creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
+    return {"start_new_session": True}
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those that should stop a driver in good order. Under nohup, a hang-up stays ignored."""
+    found = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    return [number for number in found if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN]
+
+
+def adopt_orphans() -> None:
+    """Make every descendant stay ours, even a rank that leads its own session and outlives its launcher."""
+    if LINUX:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_descendants(seen: Iterable[psutil.Process] = ()) -> None:
+    """`seen` are earlier descendants, for systems where an orphan leaves the tree. psutil checks for a reused id."""
+    targets = [*seen, *psutil.Process().children(recursive=True)]
+    while targets:
+        for process in targets:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(targets, timeout=1)
+        targets = psutil.Process().children(recursive=True)
+
+
+def is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def landlock_version() -> int:
+    """Version 1 forbids every rename between folders, which libraries need, so it counts as none."""
+    version = ctypes.CDLL(None).syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1) if LINUX else 0
+    return int(version) if version >= 2 else 0
+
+
+def write_sandbox(writable: list[str]) -> Callable[[], None] | None:
+    """A preexec_fn after which the kernel refuses any write outside `writable`; None where it cannot."""
+    version = landlock_version()
+    if not version:
+        return None
+    rights = _WRITE_FILE | _REMOVE_AND_MAKE | _REFER | (_TRUNCATE if version >= 3 else 0)
+
+    def restrict() -> None:
+        libc = ctypes.CDLL(None, use_errno=True)
+        ruleset = libc.syscall(_CREATE_RULESET, struct.pack("=Q", rights), ctypes.c_size_t(8), 0)
+        for folder in filter(os.path.isdir, writable):
+            descriptor = os.open(folder, os.O_PATH)
+            libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
+            os.close(descriptor)
+        libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+        if libc.syscall(_RESTRICT_SELF, ruleset, 0):
+            raise OSError(ctypes.get_errno(), "Landlock refused the ruleset")
+        os.close(ruleset)
+
+    return restrict
+
+
+def python_call(module: str) -> list[str]:
+    """Runs `main()` of one of our modules, whatever the environment says about Python paths."""
+    paths = [os.path.abspath(path) for path in sys.path if path and os.path.abspath(path) != os.getcwd()]
+    code = f"import sys; sys.path[:] = {paths!r}; from {module} import main; main()"
+    return [sys.executable, "-I", "-S", "-c", code]
+
+
+def nvidia_smi(fields: str) -> list[list[str]]:
+    """One row for each GPU; none where there is no NVIDIA driver."""
+    try:
+        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+        output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return [[cell.strip() for cell in line.split(",")] for line in output.splitlines() if line.strip()]

@@ -1,0 +1,115 @@
+"""Run probes on this machine."""
+
+import json
+import os
+import socket
+import time
+from pathlib import Path
+
+import psutil
+
+from . import host, launchers, sandbox
+from .agent.lossbisect_agent.probe import PROTOCOL
+from .base import Ended, Job, LaunchError
+from .guard import Guard
+from .warm import WarmServer
+
+_CPU_BEFORE_HELLO = 0.6  # seconds; an interpreter reaches the agent in a small part of this
+_ports_in_use: set[int] = set()
+
+
+def _free_port() -> int:
+    while True:
+        with socket.socket() as listener:
+            listener.bind(("127.0.0.1", 0))
+            port: int = listener.getsockname()[1]
+        if port not in _ports_in_use:  # another probe may have been given it and not have bound it yet
+            _ports_in_use.add(port)
+            return port
+
+
+def hellos(folder: Path) -> list[dict[str, int]]:
+    path = folder / "events.jsonl"
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    return [event for event in map(json.loads, lines) if event["event"] == "hello"]
+
+
+class LocalRunner:
+    """`home` holds the warm server's log. Probes may write in `temporary` and `writable`, and in their own folder."""
+
+    def __init__(self, home: Path, temporary: str, writable: list[str]) -> None:
+        self._home, self._temporary, self._writable = home, temporary, [temporary, *writable]
+        self._guards: dict[Path, tuple[Guard, int]] = {}
+        self._checked_at = 0.0
+        self._server: WarmServer | None = None
+
+    def submit(self, job: Job) -> None:
+        port = _free_port()
+        launch = launchers.place(job.launch, job.gpus, port)
+        writable = sandbox.writable(launch, [*self._writable, str(job.folder)])
+        if job.warm and self._server is None:
+            probes = sandbox.writable(launch, [*self._writable, str(job.folder.parent)])
+            self._server = WarmServer.start(launch, self._home, self._temporary, probes)
+        server = self._server if job.warm else None
+        spec = {
+            **job.spec,
+            "protocol": PROTOCOL,
+            "files": {**job.spec["files"], "writable": [*writable, *([server.home] if server else [])]},
+            "warm": server.address if server else None,
+            "gpus": job.gpus,
+            "port": port,
+        }
+        (job.folder / "probe.json").write_text(json.dumps(spec, indent=1))
+        launch = sandbox.with_agent(launch, str(job.folder / "probe.json"), self._temporary)
+        self._guards[job.folder] = (Guard(launch, job.folder, writable), port)
+
+    def poll(self, job: Job) -> Ended | None:
+        guard = self._guards[job.folder][0]
+        code = guard.exit_code()
+        if code is None and time.monotonic() - self._checked_at > 0.2 and not (job.folder / "rank0.jsonl").exists():
+            self._checked_at = time.monotonic()
+            _check_reached(guard.pid, job.folder)
+        return None if code is None else Ended(code)
+
+    def cancel(self, job: Job) -> None:
+        guard, port = self._guards.pop(job.folder)
+        guard.stop()
+        _ports_in_use.discard(port)
+        # Warm workers are the server's children. It kills them as their stand-ins go; their GPUs are free after that.
+        workers = [hello["pid"] for hello in hellos(job.folder) if hello.get("warm")]
+        deadline = time.monotonic() + 60
+        while any(map(host.is_running, workers)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def close(self) -> None:
+        for guard, _ in self._guards.values():
+            guard.stop()
+        self._guards.clear()
+        if self._server is not None:
+            self._server.stop()
+            self._server = None
+
+
+def _check_reached(guard: int, folder: Path) -> None:
+    """A Python trainer that the agent has not reached would be the user's full run."""
+    greeted = {hello["pid"] for hello in hellos(folder)}
+    try:
+        roots = [psutil.Process(pid) for pid in (guard, *greeted) if host.is_running(pid)]
+        for process in {child for root in roots for child in root.children(recursive=True)}:
+            if process.pid in greeted or sum(process.cpu_times()[:2]) < _CPU_BEFORE_HELLO:
+                continue
+            words, parent = process.cmdline(), process.parent()
+            forked = parent is not None and parent.cmdline() == words
+            is_python = bool(words) and launchers.PYTHON.fullmatch(os.path.basename(words[0]))
+            if (
+                is_python
+                and not forked
+                and "-c" not in words[1:4]
+                and process.pid not in {h["pid"] for h in hellos(folder)}
+            ):
+                raise LaunchError(
+                    f"The agent did not reach `{' '.join(words[:4])}`, so it was stopped before it could run unguarded. "
+                    "Remove -I, -E or -S from that command, and let it inherit PYTHONPATH and LOSSBISECT_PROBE."
+                )
+    except psutil.Error:  # a process ended while we looked
+        return

@@ -1,0 +1,1 @@
+"""Run a shell script once, harmlessly, up to the command that trains."""

@@ -1,0 +1,83 @@
+"""The driver's side of a script's one run."""
+
+import dataclasses
+import json
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from .. import sandbox
+from ..base import Launch, LaunchError
+from ..guard import Guard
+from . import gate
+
+_PATIENCE = 120.0  # seconds for the lines before a Python command, none of which is heavy
+
+
+class Capture:
+    """Yields the script's Python commands one by one. Files that its lines make go to `layers[0]`; its log to `home`."""
+
+    def __init__(self, launch: Launch, home: Path, layers: list[Path], temporary: str) -> None:
+        script = gate.script_of(launch)
+        assert script is not None
+        text, self._path, arguments = script
+        try:
+            source = Path(launch.cwd, self._path).read_bytes() if text is None else text
+        except OSError as error:
+            raise LaunchError(f"Cannot read the script {self._path}: {error.strerror}.") from None
+        self.log = home / "log.txt"
+        self._folder = Path(tempfile.mkdtemp(dir=temporary))
+        self._offered = False
+        for folder in (home, *layers):
+            folder.mkdir(parents=True, exist_ok=True)
+        writable = sandbox.writable(launch, [str(layers[0]), temporary])
+        settings = {"layers": list(map(str, layers)), "writable": writable, "cwd": launch.cwd}
+        (self._folder / "settings.json").write_text(json.dumps(settings))
+        (self._folder / "hidden").touch()
+        (self._folder / "notes").touch()
+        argv = gate.bash_command(self._folder, source, self._path, arguments)
+        env = {name: value for name, value in launch.env.items() if name != "BASH_ENV"} | {"TMPDIR": temporary}
+        self._guard = Guard(dataclasses.replace(launch, argv=argv, env=env), home, writable)
+
+    def _lines(self, name: str) -> list[str]:
+        return list(dict.fromkeys(json.loads(line) for line in (self._folder / name).read_text().splitlines()))
+
+    @property
+    def hidden(self) -> list[str]:
+        """The paths that the script has deleted so far."""
+        return self._lines("hidden")
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done in place of each line that would have changed something."""
+        return self._lines("notes")
+
+    def next_launch(self) -> Launch | None:
+        """Let the script go on to its next Python command; None if it ends first.
+
+        Call it again only when the last command ended well without training.
+        """
+        if self._offered:
+            (self._folder / "go-on").touch()
+        self._offered = True
+        deadline = time.monotonic() + _PATIENCE
+        while time.monotonic() < deadline:
+            code = self._guard.exit_code()
+            if (self._folder / "refusal").exists():
+                raise LaunchError(json.loads((self._folder / "refusal").read_text()))
+            if (offer := self._folder / "launch").exists():
+                fields = json.loads(offer.read_text())
+                offer.unlink()  # it holds the environment
+                return Launch(**{**fields, "span": tuple(fields["span"])})
+            if code:
+                last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+                raise LaunchError(f"{self._path} exited with code {code} before it trained: {last}\nLog: {self.log}")
+            if code == 0:
+                return None
+            time.sleep(0.01)
+        raise LaunchError(f"{self._path} did not reach a Python command in {_PATIENCE:.0f} s.\nLog: {self.log}")
+
+    def close(self) -> None:
+        self._guard.stop()
+        shutil.rmtree(self._folder, ignore_errors=True)

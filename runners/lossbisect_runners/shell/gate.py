@@ -1,0 +1,193 @@
+"""The gate: a rewritten script calls it in place of each program, redirection, `source` and `eval`.
+
+    gate FOLDER VERB SITE ARGUMENTS...
+
+A Python command is not run. It is offered to the driver, and the script waits here: for good if the command trains.
+"""
+
+import dataclasses
+import json
+import os
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from .. import host, launchers, sandbox
+from ..agent.lossbisect_agent.overlay import Overlay
+from ..agent.lossbisect_agent.probe import PROTOCOL, halt
+from ..base import Launch, LaunchError
+from . import programs
+
+_NOT_TRAINERS = frozenset(
+    "pip pip3 venv ensurepip wandb hf huggingface-cli modelscope aws gsutil tensorboard jupyter http.server swanlab "
+    "mlflow gdown kaggle ray vllm".split()
+)
+
+
+def bash_command(folder: Path, source: bytes, path: str, arguments: list[str]) -> list[str]:
+    """The command that runs `source`, rewritten, as the script `path`."""
+    from . import rewrite
+
+    source = rewrite.normalise(source)
+    if (line := rewrite.first_error(source)) is not None:
+        raise LaunchError(
+            f"{path}:{line}: lossbisect cannot parse this line, so it cannot make the script harmless. "
+            "Simplify it, or give the launch command itself."
+        )
+    gate = shlex.join([*host.python_call(__name__), str(folder)])
+    prelude = shlex.quote(str(Path(__file__).with_name("prelude.sh")))
+    rewritten = shlex.quote(_store(folder, rewrite.rewrite(source, path)))
+    start = f'__lb_gate() {{ {gate} "$@"; }}; source {prelude}; source {rewritten}'
+    return [shutil.which("bash") or "bash", "-c", start, path, *arguments]
+
+
+def script_of(launch: Launch) -> tuple[bytes | None, str, list[str]] | None:
+    """If the launch is a shell script: its text if given with -c, its path, and its arguments."""
+    words = launch.argv[1:]
+    if launchers.program(launch.argv) in launchers.SHELLS:
+        while words and words[0][:1] in "-+" and words[0]:
+            option, words = words[0], words[1:]
+            if not option.startswith("--") and "c" in option and words:
+                return os.fsencode(words[0]), "bash", words[2:]
+            words = words[1:] if option.endswith("o") else words
+        return (None, words[0], words[1:]) if words else None
+    path = launchers.which(launch)
+    if (
+        path is None
+        or launchers.is_trainer_program(path)
+        or launchers.program(launch.argv) in launchers.ENVIRONMENT_RUNNERS
+    ):
+        return None
+    named = launchers.shebang(path)
+    is_script = os.path.basename(named[0]) in launchers.SHELLS if named else path.endswith(".sh")
+    return (None, launch.argv[0] if os.sep in launch.argv[0] else path, words) if is_script else None
+
+
+def _store(folder: Path, content: bytes, suffix: str = ".sh") -> str:
+    descriptor, name = tempfile.mkstemp(dir=folder, suffix=suffix)
+    with open(descriptor, "wb") as file:
+        file.write(content)
+    return name
+
+
+class _Gate:
+    def __init__(self, folder: Path, site: str) -> None:
+        self.folder, self.site = folder, site
+        self.mode, line, start, end, self.script = site.split(":", 4)
+        self.line, self.span = int(line), (int(start), int(end))
+        self.settings = json.loads((folder / "settings.json").read_text())
+        hidden = [json.loads(line) for line in (folder / "hidden").read_text().splitlines()]
+        self.overlay = Overlay(self.settings["layers"], hidden, self.settings["writable"])
+
+    def tell(self, name: str, message: object) -> None:
+        os.replace(_store(self.folder, json.dumps(message).encode(), ".part"), self.folder / name)
+
+    def note(self, text: str) -> None:
+        with (self.folder / "notes").open("a") as notes:
+            print(json.dumps(f"{self.script}:{self.line}: {text}"), file=notes)
+
+    def refuse(self, message: str) -> NoReturn:
+        self.tell("refusal", message if message.startswith(self.script) else f"{self.script}:{self.line}: {message}")
+        halt()
+
+    def source(self, name: str) -> None:
+        from . import rewrite
+
+        path = self.overlay.readable(name)
+        path = path if os.path.exists(path) else shutil.which(name, os.R_OK) or path
+        print(_store(self.folder, rewrite.rewrite(Path(path).read_bytes(), name)) if os.path.exists(path) else name)
+
+    def evaluate(self, words: list[str]) -> None:
+        from . import rewrite
+
+        sys.stdout.buffer.write(rewrite.rewrite(os.fsencode(" ".join(words)), self.script, self.site))
+
+    def run(self, words: list[str]) -> None:
+        script = os.path.join(self.settings["cwd"], self.script) if self.script != "bash" else None
+        launch = launchers.unwrap(Launch(words, dict(os.environ), os.getcwd(), script, self.line, self.span))
+        name, arguments = os.path.basename(launch.argv[0]), launch.argv[1:]
+        if programs.only_reads(name, arguments):
+            if self.mode != "background":
+                self.execute(dataclasses.replace(launch, argv=[launch.argv[0], *map(self.visible, arguments)]))
+        elif name in programs.PLAYED:
+            before = set(self.overlay.hidden)
+            programs.PLAYED[name](self.overlay, arguments)
+            with (self.folder / "hidden").open("a") as hidden:
+                hidden.writelines(json.dumps(path) + "\n" for path in self.overlay.hidden - before)
+            if name not in ("mkdir", "touch"):
+                self.note(f"`{name}` was played on a scratch copy")
+        elif self.is_python(launch):
+            self.python(launch)
+        elif nested := script_of(launch):
+            text, path, arguments = nested
+            source = Path(self.overlay.readable(path)).read_bytes() if text is None else text
+            self.execute(dataclasses.replace(launch, argv=bash_command(self.folder, source, path, arguments)))
+        elif any(map(launchers.is_trainer_program, arguments)) and name not in ("kill", "pkill", "killall", "pgrep"):
+            launchers.check(launch)
+            self.offer(launch)  # a wrapper such as taskset or mpirun
+        elif self.mode == "value":
+            self.refuse(f"the script needs the output of `{name}`, which lossbisect does not know to be harmless.")
+        elif name != "sleep":
+            self.note(f"`{name}` was not run")
+
+    def visible(self, word: str) -> str:
+        found = self.overlay.readable(word) if word else word
+        return found if os.path.lexists(found) and word not in (".", "..") else word
+
+    def is_python(self, launch: Launch) -> bool:
+        name, arguments = os.path.basename(launch.argv[0]), launch.argv[1:]
+        if name in launchers.ENVIRONMENT_RUNNERS:
+            return arguments[:1] == ["run"]
+        module = arguments[arguments.index("-m") + 1 :][:1] if "-m" in arguments[:2] else []
+        return not _NOT_TRAINERS & {name, *module} and bool(
+            launchers.is_trainer_program(name) or launchers.interpreter(launch)
+        )
+
+    def python(self, launch: Launch) -> None:
+        inline = launchers.program(launch.argv) == "python" and {"-c", "-", "-V", "--version"} & set(launch.argv[1:3])
+        if not inline and len(launch.argv) > 1 and self.mode != "value":
+            self.offer(launch)
+            return
+        files = {
+            "layers": self.overlay.layers,
+            "hidden": sorted(self.overlay.hidden),
+            "writable": self.settings["writable"],
+        }
+        spec = {"protocol": PROTOCOL, "guard_only": True, "overrides": {}, "files": files}
+        probe_file = _store(self.folder, json.dumps(spec).encode(), ".json")
+        self.execute(sandbox.with_agent(launch, probe_file, str(self.folder)))
+
+    def offer(self, launch: Launch) -> None:
+        self.tell("launch", dataclasses.asdict(launch))
+        while not (self.folder / "go-on").exists():
+            time.sleep(0.05)
+        (self.folder / "go-on").unlink()
+
+    def execute(self, launch: Launch) -> NoReturn:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvpe(launch.argv[0], launch.argv, launch.env)
+
+
+def main() -> None:
+    folder, verb, site, *words = sys.argv[1:]
+    gate = _Gate(Path(folder), site)
+    try:
+        if verb == "run":
+            gate.run(words)
+        elif verb == "source":
+            gate.source(words[0])
+        elif verb == "eval":
+            gate.evaluate(words)
+        elif verb == "read":
+            print(gate.overlay.readable(words[0]))
+        else:
+            print(words[0] if words[0].isdigit() else gate.overlay.writable(words[0], keep=verb == "append"))
+    except LaunchError as error:
+        gate.refuse(str(error))
+    except (OSError, ValueError, IndexError) as error:
+        sys.exit(f"{gate.script}:{gate.line}: {' '.join(words[:1])}: {error}")
