@@ -1,0 +1,20 @@
+"""Find the smallest setting change that makes a broken fine-tune learn."""
+
+from typing import TYPE_CHECKING, Any
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from .api import bisect
+    from .study.result import Result
+
+__all__ = ["InputError", "Result", "bisect"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that the command line does not pay for Optuna to print its help."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from . import api
+
+    return getattr(api, name)

@@ -1,0 +1,104 @@
+"""Progress on stderr: a table that grows by a line for each probe, and on a terminal a live line under it."""
+
+import sys
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from lossbisect_spaces.model import show
+
+from ..report.answer import printable
+from ..study import status
+from ..study.bisection import Bisection
+from ..study.conclude import summary
+from ..study.result import Record
+from ..study.scheduler import Listener
+
+_STYLES = {"healthy": "green", "unhealthy": "red", "unknown": "yellow"}
+_PLAIN_EVERY = 30.0  # seconds between progress lines where there is no terminal
+_USUAL_PROBES = 7
+
+
+class Progress(Listener):
+    def __init__(self, batch: bool) -> None:
+        self._batch = batch
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True) if sys.stderr.isatty() else None
+        self._introduced = False
+        self._shown = time.monotonic()
+
+    def __enter__(self) -> "Progress":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _say(self, study: Bisection, text: str, verdict: str = "", style: str = "") -> None:
+        prefix = f"{time.strftime('%H:%M:%S')} [{study.order.name}] " if self._batch else ""
+        self._console.print(Text.assemble(printable(prefix + text), (printable(verdict), style)))
+
+    def _introduce(self, study: Bisection, record: Record) -> None:
+        self._introduced = True
+        self._say(study, f"Trainer   {summary(study.state)}")
+        if record.verdict == "unhealthy":
+            steps = min(
+                max(study.state.options.confirm_steps, 5 * (record.onset or 0)),
+                study.state.setup["total_steps"] or 10**9,
+            )
+            startup = record.startup_seconds * (0.3 if record.warm else 1)
+            left = _USUAL_PROBES * (startup + 0.6 * steps * (record.step_seconds or 0))
+            self._say(
+                study,
+                f"Plan      about {_USUAL_PROBES} more probes, about {status.duration(left)}. Your files, W&B and the Hub are not touched.",
+            )
+        for note in study.state.notes:
+            self._say(study, f"Guard     {note}")
+        self._say(study, f"\n{'#':>2}  {'role':<9}{'change':<34}{'steps':>6}  verdict")
+
+    def probe_finished(self, bisection: Bisection, record: Record) -> None:
+        if record.retry in ("prepared", "cold", "lost"):
+            again = {
+                "prepared": "it prepared files for a later command",
+                "cold": "trying a cold start",
+                "lost": "trying again",
+            }
+            self._say(bisection, f"Probe {record.number}: {record.detail}; {again[record.retry]}")
+        elif bisection.state.setup:
+            if not self._batch and not self._introduced:
+                self._introduce(bisection, record)
+            detail = record.detail + " (replay)" * record.replay + "; trying another way to set it" * bool(record.retry)
+            self._say(
+                bisection,
+                f"{record.number:>2}  {record.role:<9}{show(record.changes):<33} {record.steps:>6}  ",
+                detail,
+                _STYLES[record.verdict],
+            )
+
+    def study_finished(self, bisection: Bisection) -> None:
+        assert bisection.result is not None
+        if self._batch:
+            self._say(
+                bisection,
+                f"{'error' if bisection.result.error else bisection.result.outcome}: {status.answer(bisection.result)}",
+            )
+        elif self._introduced:
+            self._say(bisection, "")
+
+    def tick(self, bisections: list[Bisection]) -> None:
+        if time.monotonic() - self._shown < (0.2 if self._live else _PLAIN_EVERY):
+            return
+        self._shown = time.monotonic()
+        running = [(study, status.describe(probe)) for study in bisections for probe, _, _ in study.running.values()]
+        if self._live:
+            lines = [f"[{study.order.name}] {text}" if self._batch else text for study, text in running]
+            self._live.update(
+                Text(printable("\n".join(lines)), style="dim", no_wrap=True, overflow="ellipsis"), refresh=True
+            )
+        else:
+            for study, text in running:
+                self._say(study, f"    ... {text}")

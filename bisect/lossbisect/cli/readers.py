@@ -1,0 +1,62 @@
+"""The commands that only read: status, report and check."""
+
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from ..errors import InputError
+
+
+def status(path: Path, as_json: bool) -> None:
+    from ..report.answer import printable
+    from ..study import status
+
+    rows = status.read(path)
+    if as_json:
+        print(json.dumps({"jobs": rows}, indent=1))
+        return
+    width = max(len(row["name"]) for row in [{"name": "job"}, *rows])
+    for row in [{"name": "job", "state": "state", "probes": "probes", "answer": "answer"}, *rows]:
+        print(printable(f"{row['name']:<{width}}  {row['state']:<12}  {row['probes']:>6}  {row['answer']}".rstrip()))
+
+
+def report(path: Path, kind: str, project: str | None, bundle: bool) -> None:
+    from ..report import page, publish, ticket
+    from ..report.redact import for_sharing
+    from ..study.conclude import stored_result
+    from ..study.folder import Folder
+    from ..study.status import job_names
+
+    if names := job_names(path):
+        raise InputError(
+            f"{path} is a batch: its summary is {path / 'summary.md'}. For a report, name a job's folder, such as {path / names[0]}."
+        )
+    folder = Folder(path)
+    result = stored_result(folder)
+    if bundle:
+        print(publish.write_bundle(folder, result, project), file=sys.stderr)
+        print(folder.bundle)
+    elif kind == "json":
+        print(for_sharing(result)[0].model_dump_json(indent=1))
+    else:
+        print(page.render(result) if kind == "html" else ticket.render(result, project))
+
+
+def check(path: Path, as_json: bool) -> int:
+    from ..health import checkpoint, logcheck
+
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
+    is_checkpoint = path.is_dir() or path.suffix.lower() in checkpoint.SUFFIXES
+    found = checkpoint.check(path) if is_checkpoint else logcheck.check(path)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(found)))
+    else:
+        print(f"Verdict   {found.verdict}" + (f", from step {found.first_bad_step}" if found.first_bad_step else ""))
+        print(f"Seen      {found.detail}")
+        for number, cause in enumerate(found.likely_causes):
+            print(f"{'' if number else 'Likely':<10}{cause}")
+        if found.first_bad_step:
+            print(f"Next      lossbisect run --log {path} -- COMMAND")
+    return int(found.verdict != "healthy")

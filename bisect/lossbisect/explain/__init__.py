@@ -1,0 +1,1 @@
+"""Why the run broke: what was measured, and what is only suspected."""

@@ -1,0 +1,1 @@
+"""Verdicts: from a probe's signals, from a log, or from a saved checkpoint."""

@@ -1,0 +1,1 @@
+"""Turn the file that a user has into a command."""

@@ -1,0 +1,80 @@
+"""`lossbisect run FILE`: tell what kind of file it is, and which command runs it."""
+
+import os
+import re
+import shutil
+import sys
+
+from lossbisect_spaces.names import TRAINERS, TRL_COMMANDS
+
+from ..errors import InputError
+from ..wording.configs import Config
+from .paste import pasted
+
+__all__ = ["command_for", "pasted", "read_text"]
+
+_LARGEST = 1 << 20
+_SCRIPTS = (".sh", ".bash", ".sbatch", ".slurm")
+
+
+def read_text(path: str, largest: int = _LARGEST) -> str:
+    try:
+        if os.path.getsize(path) > largest:
+            raise InputError(f"{path} is larger than {largest >> 20} MB, which no command or config is.")
+        with open(path, encoding="utf-8-sig") as file:
+            return file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def command_for(name: str, cwd: str) -> list[str]:
+    path, suffix = os.path.join(cwd, name), os.path.splitext(name)[1].lower()
+    name = f"./{name}" if name.startswith("-") else name
+    if suffix == ".ipynb":
+        raise InputError(
+            f"{name} is a notebook. Export it with `jupyter nbconvert --to script {name}`, remove the lines that "
+            "start with get_ipython(), and run lossbisect on the .py file."
+        )
+    text = read_text(path)
+    first = text.partition("\n")[0]
+    if suffix == ".py" or re.match(r"#!.*python", first):
+        return ["python" if shutil.which("python") else sys.executable, name]
+    if suffix in _SCRIPTS or re.match(r"#!.*\b(ba|da)?sh\b", first):
+        nodes = re.search(r"^#SBATCH\s+(?:--nodes[= ]|-N\s*)(\d+)", text, re.MULTILINE)
+        if nodes and int(nodes[1]) > 1:
+            count = "two" if nodes[1] == "2" else nodes[1]
+            raise InputError(
+                f"{name}: it needs a {count}-node Slurm allocation, and a probe runs on one machine. "
+                "Set the node count to 1 and raise the accumulation steps to keep the effective batch."
+            )
+        return ["bash", name]
+    if suffix in (".yaml", ".yml", ".json", ".jsonc"):
+        return _for_config(name, Config(path))
+    return pasted(text, name)
+
+
+def _for_config(name: str, config: Config) -> list[str]:
+    if not config:
+        raise InputError(f"{name} is not a valid YAML or JSON mapping{config.problem}.")
+    keys = {key.partition(".")[0] for key in config.keys()}  # noqa: SIM118
+    if keys & {"zero_optimization", "train_micro_batch_size_per_gpu"}:
+        raise InputError(f"{name}: a DeepSpeed config alone is not a run: give the command that uses it.")
+    if "compute_environment" in keys or "distributed_type" in keys:
+        raise InputError(f"{name}: an accelerate config alone is not a run: give the command that uses it.")
+    if "jobs" in keys:
+        raise InputError(f"{name} is a jobs file. Use: lossbisect batch {name} --out DIR")
+    trainer = max(TRAINERS, key=lambda trainer: len(trainer.keys & keys))
+    if not trainer.keys & keys:
+        raise InputError(
+            f"{name}: it does not say which trainer it is for. Give the command: lossbisect run -- COMMAND"
+        )
+    if trainer.label != "TRL":
+        return [*trainer.command, name]
+    commands = [command for command, marks in TRL_COMMANDS.items() if marks & keys]
+    if not commands or ("sft" in commands and len(commands) > 1):
+        raise InputError(
+            f"{name}: it does not say which TRL trainer. Give the command: lossbisect run -- trl sft --config {name}"
+        )
+    return ["trl", commands[0], "--config", name]

@@ -1,0 +1,75 @@
+"""The short answer, for a terminal."""
+
+import os
+import re
+import shlex
+import textwrap
+
+from lossbisect_spaces.model import show
+
+from ..study.folder import Folder
+from ..study.result import Result
+from . import words
+
+_LABEL, _WIDTH = 10, 110
+
+
+def printable(text: str) -> str:
+    """Names from the user's run must not move the cursor or recolour the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\udc80-\udcff]", "?", text)
+
+
+def nearby(path: os.PathLike[str]) -> str:
+    relative = os.path.relpath(path)
+    return os.fspath(path) if relative.startswith("..") else relative
+
+
+def render(result: Result, folder: Folder) -> str:
+    rows: list[tuple[str, list[str]]] = []
+    if result.symptom:
+        detail = f": {result.symptom.detail}" if result.symptom.kind != "nan" else ""
+        rows.append(("Symptom", [f"{words.symptom(result)}{detail}. {words.log_versus_truth(result)}"]))
+    if result.fixes:
+        rows.append(("Fix", [*words.retype(result.fixes[0]), *words.caveats(result.fixes[0])]))
+    if result.message:
+        rows.append(({"healthy": "Healthy", "no_fix": "No fix"}.get(result.outcome, "Stopped"), [result.message]))
+    rows += [("Why", result.cause.measured), ("Suspect", result.cause.suspected)]
+    if result.fixes:
+        rows += [("Checked", [words.checked(result)]), ("Cost", [words.cost(result.fixes[0], result)])]
+        also = [
+            f"{'; '.join(words.retype(fix))}  ({', '.join(filter(None, ['workaround' * fix.workaround, words.cost(fix, result), *fix.side_effects]))})"
+            for fix in result.fixes[1:]
+        ]
+        rows.append(("Also", also))
+    else:
+        rows.append(("Flaky", [words.flakiness(result)]))
+    rows.append(("No help", [", ".join(words.ruled_out(result))]))
+    rows.append(("Delays", [f"{show(changes)} (fails at step {step})" for changes, step in result.only_delayed]))
+    if result.outcome == "no_fix":
+        rows.append(("Untested", [f"{knobs}: {reason}" for knobs, reason in words.untested(result)]))
+    rows.append(("Warning", result.warnings))
+    if result.fixes and (wording := result.fixes[0].wording):
+        where = "" if wording.patch_folder == "." else f" -d {shlex.quote(wording.patch_folder)}"
+        patch = f"patch -p1{where} < {shlex.quote(nearby(folder.fix_patch))} && " if wording.patch else ""
+        there = "" if os.getcwd() == result.run.folder else f"   (in {result.run.folder})"
+        rows.append(
+            (
+                "Apply",
+                [f"{patch}bash {shlex.quote(str(folder.fix_script) if there else nearby(folder.fix_script))}{there}"],
+            )
+        )
+    rows.append(("Ticket", [nearby(folder.ticket)]))
+    lines = []
+    for label, texts in rows:
+        for number, text in enumerate(filter(None, texts)):
+            first = (label if number == 0 else "").ljust(_LABEL)
+            width = 10**6 if label in ("Apply", "Ticket") else _WIDTH
+            lines += textwrap.wrap(
+                printable(text),
+                width,
+                initial_indent=first,
+                subsequent_indent=" " * _LABEL,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+    return "\n".join(lines)

@@ -1,0 +1,82 @@
+"""Write what a study hands over: the fix, the reports, and the bundle."""
+
+import io
+import json
+import os
+import shlex
+import zipfile
+
+from ..study.folder import Folder, write
+from ..study.result import Result
+from . import ticket
+from .redact import Redactor, for_sharing, is_secret_name
+
+_SHARED_EVENTS = ("step", "held", "logged", "explain", "pause")  # numbers and module names; no text of the user's
+
+
+def fix_script(result: Result, env: dict[str, str]) -> str | None:
+    fix = result.fixes[0] if result.fixes else None
+    if fix is None or fix.wording is None:
+        return None
+    lines = ["#!/usr/bin/env bash", "# The corrected command. Run it from the folder that the failing one ran in."]
+    lines += ["# Apply fix.patch first, with patch -p1."] if fix.wording.patch else []
+    lines += [] if fix.confirmed else ["# This fix is unconfirmed: it passed a short probe only."]
+    lines += [
+        f"export {name}={shlex.quote(value)}"
+        for name, value in env.items()
+        if name.isidentifier() and not is_secret_name(name)
+    ]
+    return "\n".join([*lines, fix.wording.command, ""])
+
+
+def write_fix(folder: Folder, result: Result, env: dict[str, str]) -> None:
+    """These two must work as they are, so they are not redacted, and only their owner may read them."""
+    script = fix_script(result, env)
+    patch = result.fixes[0].wording.patch if result.fixes and result.fixes[0].wording else None
+    for path, content, mode in ((folder.fix_script, script, 0o700), (folder.fix_patch, patch, 0o600)):
+        if content:
+            write(path, content, mode)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def write_reports(folder: Folder, result: Result) -> None:
+    from . import page, plots
+
+    write(folder.ticket, ticket.render(result))
+    write(folder.report, page.render(result))
+    if picture := plots.png(for_sharing(result)[0]):
+        write(folder.picture, picture)
+
+
+def write_bundle(folder: Folder, result: Result, form: str | None) -> str:
+    """Logs stay out: they may quote training text. Returns a sentence on what was removed."""
+    from . import page, plots
+
+    shared, removed = for_sharing(result)
+    redactor = Redactor(names=result.private)
+    wording = shared.fixes[0].wording if shared.fixes else None
+    files: dict[str, str | bytes | None] = {
+        "ticket.md": ticket.render(result, form),
+        "report.html": page.render(result),
+        "loss.png": plots.png(shared),
+        "result.json": shared.model_dump_json(indent=1),
+        "failing.sh": shared.run.command + "\n",
+        "fix.sh": fix_script(shared, {}),
+        "fix.patch": wording.patch if wording else None,
+        **{f"configs/{n}-{os.path.basename(name)}": text for n, (name, text) in enumerate(shared.run.files.items(), 1)},
+    }
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for name, text in files.items():
+            if text:
+                bundle.writestr(name, text)
+        for path in sorted(folder.probes.glob("*/rank*.jsonl")):
+            with path.open("rb") as lines, bundle.open(path.relative_to(folder.path).as_posix(), "w") as copy:
+                for event in (json.loads(line) for line in lines if line.endswith(b"\n")):
+                    if event["event"] in _SHARED_EVENTS:
+                        copy.write(
+                            json.dumps(redactor.data(event) if event["event"] == "explain" else event).encode() + b"\n"
+                        )
+    write(folder.bundle, content.getvalue())
+    return removed

@@ -1,0 +1,211 @@
+"""Remove what must not leave the machine. Secrets go before a result is stored; the rest before it is shared."""
+
+import collections
+import ipaddress
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..study.result import Result
+
+REMOVED = "[removed]"
+_SECRET_WORD = r"token|secret|passw(?:or)?d|pwd_|passphrase|credentials?|api[_-]?key|(?:access|private|secret|auth|account|wandb|license)[_-]?key|auth(?:orization)?|cookie|webhook(?:_url)?|dsn|key"
+_SECRET_NAME = re.compile(
+    rf"(?:^|.*[_.-]|.*(?=password|apikey|secret))(?:{_SECRET_WORD})(?:[_-](?:id|key|value))?", re.IGNORECASE
+)
+_HARMLESS_NAME = re.compile(
+    r"(?:.*[_.-])?(?:(?:pad|eos|bos|unk|sep|cls|mask|image|video|audio|special|start|end|stop|per|response|placeholder|initializer)[_-]token(?:[_-]id)?"
+    r"|token[_-]id|(?:text|label|input|output|metric|sort|data|column|image|prompt|cache)[_-]key)",
+    re.IGNORECASE,
+)
+_TEXT_NAME = re.compile(
+    r"(?:.*[_.-])?(?:prompts?|system|instruction|system[_-](?:message|prompt)|text|chat[_-]template)", re.IGNORECASE
+)
+_HOST_NAME = re.compile(
+    r"(?:.*[_.-])?(?:addr|address|host|hostname|endpoint|process_ip|nodelist|entity|user|username)", re.IGNORECASE
+)
+_VALUE = r"""'(?:[^']|'"'"')*'|"(?:\\.|[^"\\])*"|[^\s,;'"}\]]+"""
+# name=value, --name value, name: value and "name": value; and a shell word that is quoted whole, '--name=a b'.
+_SETTING = re.compile(
+    r"""(?P<open>(?<![^\s])')?(?<![\w.-])(?P<flag>--)?(?P<name>[A-Za-z_][\w.-]{0,80})(?(flag)(?:=|[ \t]+(?!-))|(?:=|["']?[ \t]*[:=][ \t]*))"""
+)
+_KEY_SHAPES = re.compile(
+    r"\b(?:hf_[A-Za-z0-9]{16,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{30,}|wandb_v1_\w+|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<=Bearer )[\w.~+/=-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
+)
+_URL = re.compile(r"""\b([a-z][a-z0-9+]{1,15}://)(?:([^\s/'"]*)@)?([^\s/?#'"]*)([^\s?#'"]*)(\?[^\s'"]*)?""")
+_PUBLIC_HOSTS = ("huggingface.co", "github.com", "127.0.0.1", "localhost")
+_HOME = re.compile(r"(?:/home\d?|/Users|[A-Za-z]:\\+Users)[/\\]+[^\s/\\'\"]+|/root\b")
+_EMAIL = re.compile(r"\b[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*")
+_ADDRESS = re.compile(
+    r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?![\w-]|\.\d)|(?<![\w:])(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}(?![\w:])"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.fullmatch(name)) and not _HARMLESS_NAME.fullmatch(name)
+
+
+def secret_values(env: dict[str, str]) -> list[str]:
+    return [value for name, value in env.items() if is_secret_name(name) and len(value) >= 8]
+
+
+class Redactor:
+    """With `names` (user, host, home) it also removes what identifies a person, a machine or their data."""
+
+    def __init__(self, secrets: Iterable[str] = (), names: dict[str, str] | None = None) -> None:
+        self._secrets, self._names = sorted(secrets, key=len, reverse=True), names
+        self._removed: dict[str, set[str]] = collections.defaultdict(set)
+
+    def _remove(self, kind: str, value: str, stand_in: str = REMOVED) -> str:
+        self._removed[kind].add(value)
+        return stand_in
+
+    def _kind_of(self, name: str, value: str) -> str | None:
+        if value.strip("'\"").lower() in (
+            "",
+            "true",
+            "false",
+            "null",
+            "none",
+            "auto",
+            "127.0.0.1",
+            "localhost",
+        ) or value.strip("'\"").startswith(("[removed", "$")):
+            return None
+        if is_secret_name(name):
+            return "secret"
+        if self._names is None:
+            return None
+        return (
+            "piece of training text"
+            if _TEXT_NAME.fullmatch(name)
+            else "user or host name"
+            if _HOST_NAME.fullmatch(name)
+            else None
+        )
+
+    def _settings(self, text: str) -> str:
+        parts, position = [], 0
+        for match in _SETTING.finditer(text):
+            rest = text[match.end() :]
+            quoted_whole = match["open"] and "'" not in match[0][1:]
+            if match.start() < position or not self._kind_of(match["name"], "?"):
+                continue
+            indent = re.match(r"[-+]?[ \t]*", text[text.rfind("\n", 0, match.start()) + 1 :])
+            # In YAML a value runs to the end of its line, and on through the lines that are indented under it.
+            in_yaml = (
+                indent is not None and match[0].rstrip().endswith(":") and rest[:1] not in "\"'" and '"' not in match[0]
+            )
+            block = rf"[^\r\n]*(?:(?:\r?\n)+[-+]?[ \t]{{{len(indent[0].lstrip('-+')) + 2 if indent else 0},}}[^\r\n]*)*"
+            value = re.match(r"""(?:[^']|'"'"')*""" if quoted_whole else block if in_yaml else _VALUE, rest)
+            if value and (kind := self._kind_of(match["name"], value[0].strip())):
+                quote = value[0][0] if value[0][0] in "\"'" else ""
+                parts += [text[position : match.end()], quote, self._remove(kind, value[0].strip("'\"")), quote]
+                position = match.end() + value.end()
+        return "".join([*parts, text[position:]])
+
+    def _url(self, match: re.Match[str]) -> str:
+        scheme, login, host, path, query = match.groups()
+        if "hook" in host + path:
+            path = "/" + self._remove("secret", path) if REMOVED not in path else path
+        if self._names is not None and host and not host.partition(":")[0].endswith(_PUBLIC_HOSTS):
+            host = self._remove("user or host name", host, "[host]")
+        login = login if login in (None, REMOVED) else self._remove("secret", login)
+        query = query if query in (None, f"?{REMOVED}") else "?" + self._remove("secret", query)
+        return f"{scheme}{login + '@' if login else ''}{host}{path}{query or ''}"
+
+    def _address(self, match: re.Match[str]) -> str:
+        try:
+            return (
+                match[0]
+                if ipaddress.ip_address(match[0]).is_loopback
+                else self._remove("IP address", match[0], "[address]")
+            )
+        except ValueError:
+            return match[0]
+
+    def text(self, text: str) -> str:
+        for secret in (secret for secret in self._secrets if secret in text):
+            text = text.replace(secret, self._remove("secret", secret))
+        text = _KEY_SHAPES.sub(lambda match: self._remove("secret", match[0]), text)
+        text = self._settings(_URL.sub(self._url, text))
+        if self._names is None:
+            return text
+        if len(home := self._names.get("home", "")) > 1:
+            text = re.sub(
+                rf"(?<![\w.]){re.escape(home)}(?![\w-])", lambda _: self._remove("home path", home, "~"), text
+            )
+        text = _HOME.sub(lambda match: self._remove("home path", match[0], "~"), text)
+        text = _EMAIL.sub(lambda match: self._remove("user or host name", match[0], "[user]@[host]"), text)
+        text = _ADDRESS.sub(self._address, text)
+        host, user = self._names.get("host", ""), self._names.get("user", "")
+        for name, stand_in in ((host, "[host]"), (host.partition(".")[0], "[host]"), (user, "[user]")):
+            if len(name) > 1 and name not in ("root", "user", "host", "localhost"):
+                text = re.sub(
+                    rf"(?<![^\W_]){re.escape(name)}(?![^\W_])",
+                    lambda match, new=stand_in: self._remove("user or host name", match[0], new),
+                    text,
+                )  # type: ignore[misc]
+        return text
+
+    def data(self, value: Any, name: str = "") -> Any:
+        """Every string in nested lists and dicts."""
+        if isinstance(value, dict):
+            return {
+                self.text(key): self.data(item, name if key in ("value", "default") else key)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self.data(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        kind = self._kind_of(name, value)
+        return self._remove(kind, value) if kind else self.text(value)
+
+    def summary(self, shared: str) -> str:
+        """Secrets went before the result was stored, so they are counted by the marks that they left."""
+        counts = {kind: len(values) for kind, values in self._removed.items() if kind != "secret"}
+        parts = ["secrets"] * bool(shared.count(REMOVED)) + [
+            f"{count} {_plural(kind, count)}" for kind, count in counts.items()
+        ]
+        return (
+            f"Removed from this report: {', '.join(parts)}." if parts else "Nothing in this report had to be removed."
+        )
+
+
+def _plural(kind: str, count: int) -> str:
+    return (
+        kind
+        if count == 1
+        else kind.replace("piece", "pieces")
+        if "piece" in kind
+        else kind + ("es" if kind.endswith("s") else "s")
+    )
+
+
+def _apply(result: Result, change: Callable[[Any], Any]) -> Result:
+    """Curves are only numbers, and the fixed words of the format must survive a user who is named `search`."""
+    fields = result.model_dump()
+    for probe in fields["probes"]:
+        probe |= {name: change(probe[name]) for name in ("changes", "detail")}
+    fields["cause"] |= {
+        name: change(fields["cause"][name]) for name in ("measured", "suspected", "module", "activations")
+    }
+    texts = ("fixes", "message", "error", "not_helped", "only_delayed", "not_tested", "warnings", "notes", "run")
+    return Result.model_validate(fields | {name: change(fields[name]) for name in texts})
+
+
+def without_secrets(result: Result, secrets: list[str]) -> Result:
+    return _apply(result, Redactor(secrets).data)
+
+
+def for_sharing(result: Result) -> tuple[Result, str]:
+    """The result as it may be shown to others, and a sentence on what was removed."""
+    redactor = Redactor(names=result.private)
+    # A crash's own words may quote a sample.
+    error = result.error and re.split(r"\n(?:Cause|Log): |(?<=before it trained):", result.error)[0]
+    shared = _apply(result.model_copy(update={"error": error, "private": {}}), redactor.data)
+    secrets = without_secrets(result, []).model_dump_json(exclude={"probes", "private"})
+    return shared, redactor.summary(secrets)

@@ -1,0 +1,49 @@
+"""The morning summary of a batch: a row for each job, as Markdown, HTML and CSV."""
+
+import collections
+from pathlib import Path
+
+import pandas as pd
+
+from ..study import status
+from ..study.folder import write
+from ..study.result import Result
+from . import page, ticket, words
+from .redact import Redactor, for_sharing
+
+
+def _row(name: str, result: Result) -> dict[str, object]:
+    shared, _ = for_sharing(result)
+    best = shared.fixes[0] if shared.fixes else None
+    return {
+        "job": Redactor(names=result.private).text(name),
+        "outcome": "error" if shared.error else shared.outcome,
+        "symptom": words.symptom(shared) if shared.symptom else "",
+        "answer": "; ".join(words.retype(best)) + " (unconfirmed)" * (not best.confirmed)
+        if best
+        else shared.error or shared.message,
+        "why": next(iter(shared.cause.measured), ""),
+        "probes": len(shared.probes),
+        "time": status.duration(shared.seconds),
+    }
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def write_all(out: Path, results: dict[str, Result]) -> None:
+    table = pd.DataFrame([_row(name, result) for name, result in results.items()])
+    counts = collections.Counter(table["outcome"])
+    headline = f"{len(table)} job{'s' * (len(table) != 1)}: " + ", ".join(
+        f"{n} {outcome}" for outcome, n in counts.items()
+    )
+    links = [
+        name if name == shown and (out / name / "report.html").exists() else None
+        for name, shown in zip(results, table["job"], strict=True)
+    ]
+    markdown = table.apply(lambda column: column.map(lambda value: ticket.cell(ticket.prose(str(value)))))
+    write(out / "summary.md", f"# {headline}\n\n{markdown.to_markdown(index=False, disable_numparse=True)}\n")
+    write(out / "summary.csv", table.apply(lambda column: column.map(_inert)).to_csv(index=False).encode("utf-8-sig"))
+    write(out / "summary.html", page.template("summary.html.j2").render(headline=headline, table=table, links=links))

@@ -1,0 +1,155 @@
+"""The sentences that every kind of report shares."""
+
+from lossbisect_spaces.model import show
+
+from ..study.result import Fix, Line, Result
+
+_KINDS = {
+    "nan": "Loss becomes NaN",
+    "zero_loss": "Loss drops to exactly 0",
+    "diverged": "Loss diverges",
+    "stalled": "Loss does not fall",
+    "bad_checkpoint": "Saved weights are broken",
+}
+_CATEGORIES = {
+    "configuration": "This looks like a matter of configuration.",
+    "data": "This looks like a fault in the data.",
+    "model code": "This looks like a bug in the training script, the model's code or the library that it comes from.",
+    "library bug": "This looks like a library bug.",
+    "unknown": "The measurements do not say whether this is configuration, data or a library bug.",
+}
+
+
+def symptom(result: Result) -> str:
+    found = result.symptom
+    if found is None:
+        return "The command could not be probed" if result.error else "The failure was not reproduced"
+    at = f" at step {found.step}" if found.step and found.kind != "stalled" else ""
+    return _KINDS[found.kind] + at + (f" on rank {', '.join(map(str, found.ranks))}" if found.ranks else "")
+
+
+def title(result: Result) -> str:
+    if result.fixes:
+        best = result.fixes[0]
+        how = "worked around by" if best.workaround else "fixed by"
+        return f"{symptom(result)}; {'' if best.confirmed else 'perhaps '}{how} {show(best.changes)}"
+    if result.outcome == "no_fix":
+        return f"{symptom(result)}; no setting fixes it"
+    return (
+        symptom(result)
+        if result.finished or result.error
+        else f"{symptom(result)}; no answer yet"
+        if result.symptom
+        else "No answer yet"
+    )
+
+
+def log_versus_truth(result: Result) -> str:
+    found = result.symptom
+    if found is None or not found.log_hides_nan:
+        return ""
+    if found.logged and found.step and found.logged[-1][0] >= found.step:
+        return f"Your log shows it as {round(found.logged[-1][1], 4)}."
+    return "Trainer's log hides it, as 0.0 or as a lower mean."
+
+
+def category(result: Result) -> str:
+    return _CATEGORIES[result.cause.category]
+
+
+def line(line: Line) -> str:
+    change = (
+        f"{line.before} -> {line.after}"
+        if line.before and line.after
+        else f"add {line.after}"
+        if line.after
+        else f"remove {line.before}"
+    )
+    return change if line.where == "command" else f"{line.where}  {change}"
+
+
+def retype(fix: Fix) -> list[str]:
+    return [line(entry) for entry in fix.wording.lines] if fix.wording else [show(fix.changes)]
+
+
+def cost(fix: Fix, result: Result) -> str:
+    memory = f"peak memory {fix.peak_memory / 2**30:.2f} GiB" if fix.peak_memory else ""
+    if fix.peak_memory and result.run.peak_memory:
+        memory += f" (was {result.run.peak_memory / 2**30:.2f})"
+    pace = f"{fix.step_seconds:.2g} s a step" if fix.step_seconds else ""
+    return ", ".join(filter(None, [memory, pace]))
+
+
+def caveats(fix: Fix) -> list[str]:
+    found = []
+    if not fix.confirmed:
+        found.append("Unconfirmed: it passed a short probe only.")
+    elif not fix.learning_shown:
+        found.append("The failure is gone, but learning is not yet shown: the loss has hardly moved so far.")
+    if fix.workaround:
+        found.append("A workaround: it stops training a module that you meant to train.")
+    if fix.wording is None:
+        found.append("No way to write it was found; it ran as a library override.")
+    elif fix.wording.adds_code:
+        found.append("Your trainer has no setting for it, so fix.patch adds code.")
+    if fix.edge:
+        found.append(
+            f"The rate fails at {fix.edge[0]:g} and passes at {fix.edge[1]:g}; the fix keeps a margin from that edge."
+        )
+    return found + ([f"Side effects: {'; '.join(fix.side_effects)}."] if fix.side_effects else [])
+
+
+def checked(result: Result) -> str:
+    fix, onset = result.fixes[0], result.symptom.step if result.symptom else None
+    past = (
+        f", {fix.steps / onset:.2g}x the step of the failure" if onset and onset > 1 and fix.steps < 99 * onset else ""
+    )
+    how = ", run as written" if fix.confirmed and fix.wording else ""
+    save = "; its save is sound" if fix.save_checked else "; no save was seen" if fix.confirmed else ""
+    return f"{fix.steps} steps{past}{how}{save}." + (f" {flakiness(result)}" if result.flakiness else "")
+
+
+def flakiness(result: Result) -> str:
+    found = result.flakiness
+    if found is None:
+        return ""
+    sentence = f"The command as given failed in {found.failures} of {found.runs} runs"
+    if found.chance_of_luck is None:
+        return sentence + "."
+    return f"{sentence}, and the fix in 0 of {result.fixes[0].runs}; a useless change would do that with a chance of {found.chance_of_luck:.1%}."
+
+
+def ruled_out(result: Result) -> list[str]:
+    """Each change once, whether it was probed alone or with others."""
+    fixing = {show({knob: value}) for fix in result.fixes for knob, value in fix.changes.items()}
+    changes = dict.fromkeys(show({knob: value}) for tried in result.not_helped for knob, value in tried.items())
+    return [change for change in changes if change not in fixing]
+
+
+def untested(result: Result) -> list[tuple[str, str]]:
+    """Knobs with the same reason share a row."""
+    by_reason: dict[str, list[str]] = {}
+    for knob, reason in result.not_tested:
+        by_reason.setdefault(reason, []).append(knob)
+    return [(", ".join(knobs), reason) for reason, knobs in by_reason.items()]
+
+
+def environment(result: Result) -> list[tuple[str, str]]:
+    found = result.run.environment
+    gpus = found.get("gpus") or []
+    rows = {
+        **found.get("libraries", {}),
+        "Python": found.get("python"),
+        "OS": found.get("os"),
+        "GPUs": ", ".join(f"{gpus.count(name)} x {name}" for name in dict.fromkeys(gpus))
+        or ("none" if found else None),
+        "driver": found.get("driver"),
+        "CUDA": found.get("cuda"),
+        "launcher": found.get("launcher"),
+        "processes": found.get("processes"),
+        "model": found.get("model"),
+        "model revision": found.get("revision"),
+        "code commit": found.get("commit"),
+        **found.get("variables", {}),
+    }
+    return [(name, str(value)) for name, value in rows.items() if value]

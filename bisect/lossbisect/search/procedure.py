@@ -1,0 +1,249 @@
+"""The search: find a healthy set of remedies, shrink it, look for a better one, tune it, confirm it.
+
+It is plain code over `probe(request) -> outcome`, and asks the same questions whenever it gets the same answers.
+That is what lets the sampler resume a study, or look ahead, by running it again from the top.
+"""
+
+import dataclasses
+import itertools
+import math
+from dataclasses import dataclass
+
+from lossbisect_spaces.inputs import covering_length
+from lossbisect_spaces.model import POSSIBLE, SUPPORTED, Changes, Remedy, rounded
+
+from .posterior import Choice, Posterior
+from .probes import Outcome, Request, Role
+from .reproduce import Reproduction
+
+_MARGIN = 3  # a recommended rate stays this far from the edge
+_EDGE = 2.5  # the edge is found to within this factor
+_PATIENCE = {3: 16, 2: 24, 1: 10**6}  # search probes after which candidates of this size are given up
+
+
+@dataclass(frozen=True)
+class Fix:
+    remedies: list[Remedy]
+    changes: Changes
+    evidence: Request  # the probe that shows it healthy
+    confirmed: bool = False
+    passes: int = 1
+    edge: tuple[float, float] | None = None  # the nearest failing and healthy values of a bisected knob
+
+
+def rank(remedies: list[Remedy]) -> tuple[float, ...]:
+    """The one ordering of "smaller": fewer remedies, a better tier, one that the trainer can say, a lower cost."""
+    tiers = [remedy.tier for remedy in remedies]
+    unsayable = sum(not remedy.sayable for remedy in remedies)
+    return len(remedies), max(tiers), sum(tiers), unsayable, sum(remedy.cost for remedy in remedies)
+
+
+def _merged(remedies: list[Remedy]) -> Changes:
+    return {knob: value for remedy in remedies for knob, value in remedy.changes.items()}
+
+
+class Search:
+    """`fixes` is valid at every moment, so a search that is cut short still has its best answer so far."""
+
+    def __init__(
+        self, baseline: Reproduction, remedies: list[Remedy], alternatives: int, together: bool = False
+    ) -> None:
+        self.fixes: list[Fix] = []
+        self._baseline, self._remedies, self._alternatives = baseline, remedies, alternatives
+        self._together = together  # all the remedies at once are said to work
+        self._posterior = Posterior(remedies)
+        self._failure = baseline.failures[0]
+        self._outcomes: dict[Choice, Outcome] = {}
+        self._shown_by: dict[Choice, Request] = {}
+        self._delayed: dict[str, int] = {}  # knob -> the latest step to which a change of it put the failure off
+        self._role: Role = "search"
+
+    def run(self) -> None:
+        while (found := self._find()) is not None:
+            choice = self._shrink(found)
+            self._propose(choice)
+            self._role = "refine"
+            choice = self._improve(choice)
+            self._propose(choice)
+            if fix := self._settle(choice):
+                self.fixes = [fix]
+                self._list_alternatives(choice)
+                return
+            self.fixes, self._role = [], "search"
+
+    def _of(self, choice: Choice) -> list[Remedy]:
+        return [self._remedies[n] for n in sorted(choice)]
+
+    def _propose(self, choice: Choice) -> None:
+        self.fixes = [Fix(self._of(choice), _merged(self._of(choice)), self._shown_by[choice])]
+
+    def _run(self, request: Request, passes: int) -> Outcome:
+        """One failure settles it. Health takes `passes` runs, which is more than one only for a flaky fault."""
+        for repeat in range(passes):
+            outcome = self._baseline.probe(dataclasses.replace(request, repeat=repeat))
+            if outcome.verdict != "healthy":
+                break
+        if self._is_delayed(outcome) and not request.replay:
+            self._delayed |= {knob: max(self._delayed.get(knob, 0), outcome.onset or 0) for knob in request.changes}
+        return outcome
+
+    def _is_delayed(self, outcome: Outcome) -> bool:
+        return outcome.verdict == "unhealthy" and (outcome.onset or 0) > 1.3 * self._baseline.onset + 2
+
+    def _onset(self, changes: Changes) -> int:
+        return max([self._baseline.onset, *(self._delayed.get(knob, 0) for knob in changes)])
+
+    def _screen(self, changes: Changes) -> tuple[Request, Outcome]:
+        steps = max(self._baseline.horizons.probe, 2 * self._onset(changes))
+        saves = "bad_checkpoint" in {self._failure.kind, *(outcome.kind for outcome in self._outcomes.values())}
+        replay = self._baseline.replays and not saves and self._onset(changes) == self._baseline.onset
+        request = Request(self._role, changes, steps, replay=replay, final=saves)
+        return request, self._run(request, self._baseline.passes_needed(risk=0.3))
+
+    def _confirm(self, role: Role, remedies: list[Remedy], changes: Changes) -> Fix | Outcome:
+        request = Request(role, changes, max(self._baseline.horizons.confirm, 5 * self._onset(changes)), final=True)
+        outcome = self._run(request, passes := self._baseline.passes_needed())
+        return Fix(remedies, changes, request, True, passes) if outcome.verdict == "healthy" else outcome
+
+    def _note(self, choice: Choice, outcome: Outcome) -> None:
+        self._outcomes[choice] = outcome
+        if outcome.verdict == "healthy":
+            self._posterior.passed(choice)
+        elif outcome.verdict == "unknown":
+            culprits = frozenset(n for n in choice if self._remedies[n].changes.keys() & set(outcome.ineffective))
+            self._posterior.unknown(choice, culprits)
+        else:
+            was = self._failure
+            unchanged = (outcome.kind, outcome.onset) == (was.kind, was.onset)
+            progress = self._is_delayed(outcome) or outcome.kind == "bad_checkpoint" != was.kind
+            self._posterior.failed(choice, unchanged, progress or (unchanged and outcome.cause != was.cause))
+
+    def _works(self, choice: Choice) -> bool:
+        if choice not in self._outcomes:
+            self._shown_by[choice], outcome = self._screen(_merged(self._of(choice)))
+            self._note(choice, outcome)
+        return self._outcomes[choice].verdict == "healthy"
+
+    def _find(self) -> Choice | None:
+        for known in sorted(self._outcomes, key=len):  # left from before a confirmation failed
+            if self._works(known) and not any(
+                c < known and not self._works(c) for c in self._shown_by if self._refuted(c)
+            ):
+                return known
+        everything = frozenset(range(len(self._remedies)))
+        if self._together and everything and self._works(everything):
+            return everything
+        while (choice := self._posterior.choose()) is not None:
+            sizes = max(size for size, patience in _PATIENCE.items() if len(self._outcomes) < patience)
+            if self._posterior.exhausted(sizes):
+                break
+            if self._works(choice):
+                return choice
+        return None
+
+    def _refuted(self, choice: Choice) -> bool:
+        return self._shown_by[choice].role == "confirm"
+
+    def _shrink(self, choice: Choice) -> Choice:
+        """Ends only when a probe has shown that no part of `choice` works (beyond three: none that lacks one remedy)."""
+        while True:
+            sizes = range(1, len(choice)) if len(choice) <= 3 else [len(choice) - 1]
+            parts = [frozenset(part) for size in sizes for part in itertools.combinations(sorted(choice), size)]
+            parts = [part for part in parts if part not in self._outcomes or self._works(part)]
+            if not parts:
+                return choice
+            # A fix of more than three remedies is not in the posterior, so its advice is taken only for so long.
+            failures = sum(part < choice for part in self._outcomes)
+            part = (self._posterior.choose(within=choice) if failures < len(choice) + 2 else None) or parts[0]
+            if self._works(part):
+                choice = part
+
+    def _neighbours(self, choice: Choice, least: float) -> list[Choice]:
+        """Open candidates: any one remedy, or `choice` with one of its remedies exchanged."""
+        others = [n for n, remedy in enumerate(self._remedies) if n not in choice and remedy.weight >= least]
+        found = {frozenset({n}) for n in others} | {choice - {old} | {new} for old in choice for new in others}
+        return sorted(filter(self._posterior.is_open, found), key=lambda c: (rank(self._of(c)), sorted(c)))
+
+    def _improve(self, choice: Choice) -> Choice:
+        """Before a fix is called best, probe the better ones that the evidence supports."""
+        for other in self._neighbours(choice, SUPPORTED):
+            better = rank(self._of(other)) < rank(self._of(choice))
+            same_knobs = _merged(self._of(other)).keys() == _merged(self._of(choice)).keys()
+            bisected = same_knobs and any(remedy.scale_from for remedy in self._of(other - choice))
+            if better and not bisected and self._posterior.is_open(other) and self._works(other):
+                return self._shrink(other)
+        return choice
+
+    def _settle(self, choice: Choice) -> Fix | None:
+        """Tune the values and confirm them. If that fails, the choice has failed."""
+        if self._baseline.steady and not self._baseline.replays and all(r.weight < SUPPORTED for r in self._of(choice)):
+            self._baseline.count_failures()  # nothing measured points this way: was the healthy probe just luck?
+        remedies = [self._narrow(remedy, choice) for remedy in self._of(choice)]
+        found = tuned = _merged(remedies)
+        longest, length = self._outcomes[choice].longest, found.get("max_length")
+        if isinstance(length, int) and 0 < longest < length and not self._shown_by[choice].replay:
+            tuned = {**found, "max_length": min(length, covering_length(longest))}
+        tries, edge = [tuned, found], None
+        if scaled := next((remedy for remedy in remedies if remedy.scale_from), None):
+            tries, edge = self._bisect(tuned, scaled)
+        result: Fix | Outcome = self._outcomes[choice]
+        for position, changes in enumerate(tries):
+            if changes in tries[:position] or (edge and position and not self._worth_trying(result, position)):
+                continue
+            result = self._confirm("confirm", remedies, changes)
+            if isinstance(result, Fix):
+                return dataclasses.replace(result, edge=edge)
+        assert isinstance(result, Outcome)
+        self._shown_by[choice] = dataclasses.replace(self._shown_by[choice], role="confirm")
+        self._note(choice, result)
+        return None
+
+    def _worth_trying(self, last: Fix | Outcome, position: int) -> bool:
+        """After the margin failed: one more step away if the old failure came back, else back to what worked."""
+        came_back = isinstance(last, Outcome) and (last.kind == "stalled") == (self._failure.kind == "stalled")
+        return came_back if position == 1 else not came_back
+
+    def _narrow(self, remedy: Remedy, choice: Choice) -> Remedy:
+        for smaller in remedy.narrower:
+            if self._screen({**_merged(self._of(choice)), **smaller.changes})[1].verdict == "healthy":
+                return self._narrow(smaller, choice)
+        return remedy
+
+    def _bisect(self, changes: Changes, remedy: Remedy) -> tuple[list[Changes], tuple[float, float]]:
+        """Find the edge on a log scale. Returns the values to confirm: a margin away, two margins, the edge itself."""
+        ((knob, value),) = remedy.changes.items()
+        good, bad = float(str(value)), remedy.scale_from or 0
+        for choice, outcome in self._outcomes.items():
+            tried = _merged(self._of(choice))
+            if outcome.verdict == "unhealthy" and knob in tried and {**tried, knob: value} == changes:
+                seen = float(str(tried[knob]))
+                bad = seen if min(good, bad) < seen < max(good, bad) else bad
+        while max(good / bad, bad / good) > _EDGE:
+            middle = rounded(math.sqrt(good * bad), 2)
+            verdict = self._screen({**changes, knob: middle})[1].verdict
+            if verdict == "unknown":
+                break
+            good, bad = (middle, bad) if verdict == "healthy" else (good, middle)
+        step = 1 / _MARGIN if good < bad else _MARGIN
+        values = [rounded(good * step), rounded(good * step * step), good]
+        return [{**changes, knob: value} for value in values], (bad, good)
+
+    def _list_alternatives(self, best: Choice) -> None:
+        """Each runs as long as a confirmation: a change that only delays the failure must not be listed."""
+        taken = [self._of(best)]
+        candidates = self._neighbours(best, POSSIBLE + 1e-9)
+        candidates += [c for c in self._outcomes if len(c) == 1 and self._works(c) and c != best and not best < c]
+        left = self._alternatives
+        for choice in sorted(candidates, key=lambda c: (-math.prod(r.weight for r in self._of(c)), sorted(c))):
+            remedies = self._of(choice)
+            rungs = {knob for fix in taken for remedy in fix if remedy.scale_from for knob in remedy.changes}
+            untested = [choice - {n} for n in sorted(choice) if len(choice) > 1 and choice - {n} not in self._outcomes]
+            if left <= len(untested) or rungs & _merged(self._of(choice - best)).keys():
+                continue
+            left -= len(untested)
+            if len(choice) > 1 and self._shrink(choice) != choice:
+                continue
+            left -= 1
+            if isinstance(fix := self._confirm("refine", remedies, _merged(remedies)), Fix):
+                taken.append(remedies)
+                self.fixes = sorted([*self.fixes, fix], key=lambda fix: rank(fix.remedies))

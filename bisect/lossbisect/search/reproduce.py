@@ -1,0 +1,82 @@
+"""Before any search: does the command fail, does it always, and can its failure be replayed?"""
+
+import math
+from dataclasses import dataclass, field
+
+from .probes import Horizons, Outcome, Probe, Request
+
+_LATE = 20  # steps from which a replay saves more than it costs
+_CONTROLS = 5  # baselines that it takes to estimate how often a run fails
+_FALSE_FIX = 0.01  # the accepted chance that one useless change passes all its runs
+_UNSEEDED_ATTEMPTS = 3
+
+
+@dataclass
+class Reproduction:
+    probe: Probe
+    horizons: Horizons
+    runs: list[Outcome] = field(default_factory=list)  # every full run of the command as given
+    replays: bool = False  # the offending batch alone gives the failure
+    steady: bool = False  # two runs were the same in every way that was measured
+    _baselines: int = 0
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [run for run in self.runs if run.verdict == "unhealthy"]
+
+    @property
+    def decided(self) -> int:
+        return sum(run.verdict != "unknown" for run in self.runs)
+
+    @property
+    def flaky(self) -> bool:
+        return 0 < len(self.failures) < self.decided
+
+    @property
+    def onset(self) -> int:
+        return max((run.onset or 0 for run in self.failures), default=0)
+
+    def passes_needed(self, risk: float = _FALSE_FIX) -> int:
+        """Healthy runs in a row that a useless change gives with a chance below `risk`, at a cautious failure rate."""
+        if self.steady and not self.flaky:
+            return 1
+        rate = len(self.failures) / (self.decided + 1)
+        return max(1, min(10, math.ceil(math.log(risk) / math.log(1 - rate))))
+
+    def _baseline(self, steps: int) -> None:
+        self.runs.append(self.probe(Request("baseline", {}, steps, final=True, repeat=self._baselines)))
+        self._baselines += 1
+
+    def run(self, attempts: int | None) -> None:
+        self._baseline(self.horizons.baseline)
+        attempts = attempts or (1 if self.runs[0].seeded else _UNSEEDED_ATTEMPTS)
+        while self.runs[-1].verdict == "healthy" and len(self.runs) < attempts:
+            self._baseline(self.horizons.baseline)
+        if not self.failures:
+            return
+        first = self.failures[0]
+        # The baseline has measured all there is to a broken save or a slow stall: they have no one step to look into.
+        if first.kind == "bad_checkpoint" or (first.kind == "stalled" and first.cause != "skips"):
+            self.steady = not self.flaky
+            return self.count_failures() if self.flaky else None
+        if first.kind == "nan" and first.replayable and self.onset >= _LATE:
+            replay = self.probe(Request("explain", {}, self.onset, replay=True))
+            self.steady = self.replays = replay.kind == "nan" and _alike(first.losses[:1], replay.losses[:1])
+        if not self.replays:
+            again = self.probe(Request("explain", {}, max(self.horizons.probe, first.steps, 2 * self.onset)))
+            self.runs.append(again)
+            self.steady = (again.kind, again.onset) == (first.kind, first.onset) and _alike(first.losses, again.losses)
+        if not self.steady or self.flaky:
+            self.count_failures()
+
+    def count_failures(self) -> None:
+        """Run the command as given until there are enough runs to say how often it fails."""
+        while len(self.runs) < _CONTROLS:
+            self._baseline(max(self.horizons.confirm, 5 * self.onset, self.failures[0].steps))
+        self.replays &= not self.flaky
+
+
+def _alike(first: list[float], second: list[float]) -> bool:
+    """Loose enough for GPU kernels that sum in another order, far too tight for another batch or seed."""
+    pairs = zip(first, second, strict=False)
+    return all(math.isclose(a, b, rel_tol=2e-3) or not (math.isfinite(a) or math.isfinite(b)) for a, b in pairs)

@@ -1,0 +1,127 @@
+"""The search as an Optuna sampler and pruner. The stored trials are its only memory."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from optuna import Study, Trial
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from lossbisect_spaces.model import Remedy, Space
+
+from .probes import Horizons, Outcome, Request
+from .procedure import Fix, Search
+from .reproduce import Reproduction
+
+_CONTINUOUS = {
+    "learning_rate": FloatDistribution(1e-30, 1e6, log=True),
+    "max_length": FloatDistribution(1, 1e9, log=True),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where the search stands."""
+
+    baseline: Reproduction
+    fixes: list[Fix]
+    request: Request | None  # None when it is done, or can only wait
+    done: bool
+
+
+class _NeededError(Exception):
+    def __init__(self, request: Request | None) -> None:
+        self.request = request
+
+
+def _all(remedies: list[Remedy]) -> Iterator[Remedy]:
+    for remedy in remedies:
+        yield remedy
+        yield from _all(remedy.narrower)
+
+
+class BisectSampler(BaseSampler):
+    """Runs the search from the top on the finished trials, up to the first probe that it has no outcome for.
+
+    For a running trial it assumes the usual outcome and looks ahead, so spare slots have something to do. A wrong
+    assumption wastes a probe and cannot change the answer, which rests on finished trials alone.
+    """
+
+    def __init__(
+        self, horizons: Horizons, attempts: int | None, alternatives: int, space: Callable[[], Space], together: bool
+    ) -> None:
+        self._horizons, self._attempts, self._alternatives = horizons, attempts, alternatives
+        self._space, self._together = space, together
+
+    def plan(self, study: Study, look_ahead: bool = False) -> Plan:
+        trials = [(trial.state, trial.user_attrs) for trial in study.get_trials(deepcopy=False)]
+        known = {attrs["key"]: outcome for _, attrs in trials if (outcome := attrs.get("finished", {}).get("outcome"))}
+        running = {attrs.get("key") for state, attrs in trials if state == TrialState.RUNNING}
+        assumed = False
+
+        def probe(request: Request) -> Outcome:
+            nonlocal assumed
+            if request.key in known:
+                return Outcome(**known[request.key])
+            if request.key not in running:
+                raise _NeededError(request)
+            if not look_ahead or request.role in ("baseline", "explain"):
+                raise _NeededError(None)
+            assumed = True
+            return Outcome("healthy") if request.final or request.repeat else baseline.failures[0]
+
+        baseline, search = Reproduction(probe, self._horizons), None
+        try:
+            baseline.run(self._attempts)
+            if baseline.failures:
+                search = Search(baseline, self._space().remedies, self._alternatives, self._together)
+                search.run()
+        except _NeededError as needed:
+            return Plan(baseline, search.fixes if search else [], needed.request, done=False)
+        return Plan(baseline, search.fixes if search else [], None, done=not assumed)
+
+    def ask(self, study: Study, request: Request) -> Trial:
+        self._next = request
+        trial = study.ask(self._distributions(request))
+        trial.set_user_attr("key", request.key)
+        trial.set_user_attr("request", dataclasses.asdict(request))
+        return trial
+
+    def _distributions(self, request: Request) -> dict[str, BaseDistribution]:
+        """A knob's choices may never change within a study, so they come from the whole space."""
+        found: dict[str, BaseDistribution] = {}
+        for knob, value in request.changes.items():
+            values = (str(r.changes[knob]) for r in _all(self._space().remedies) if knob in r.changes)
+            continuous = knob in _CONTINUOUS and isinstance(value, int | float)
+            found[knob] = _CONTINUOUS[knob] if continuous else CategoricalDistribution(list(dict.fromkeys(values)))
+        return found
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return self._distributions(self._next)
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        return {name: self.sample_independent(study, trial, name, kind) for name, kind in search_space.items()}
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        value = self._next.changes[param_name]
+        if isinstance(param_distribution, FloatDistribution):
+            return min(max(float(str(value)), param_distribution.low), param_distribution.high)
+        return str(value)
+
+
+class VerdictPruner(BasePruner):
+    """Ends a probe once its verdict is clear. It never compares losses between trials: the broken run has the lowest."""
+
+    def __init__(self) -> None:
+        self.judges: dict[int, Callable[[], bool]] = {}
+
+    def prune(self, study: Study, trial: FrozenTrial) -> bool:
+        return self.judges[trial.number]()

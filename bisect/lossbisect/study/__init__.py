@@ -1,0 +1,1 @@
+"""A study: its folder, its probes as they run, and its result."""

@@ -1,0 +1,156 @@
+"""The study's folder, which is its only state. This class names every file in it."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import filelock
+from pydantic import BaseModel, ValidationError
+
+from lossbisect_spaces.model import Space
+
+from ..errors import InputError
+from ..options import Options
+from .result import FORMAT, Result
+
+if TYPE_CHECKING:
+    from optuna.storages import JournalStorage
+
+DEMO_CASE = "case"  # `lossbisect demo` keeps the broken run itself in this subfolder
+
+
+class State(BaseModel):
+    """study.json. It holds the command as typed, so it is readable by its owner alone."""
+
+    format: int = FORMAT
+    command: list[str]
+    cwd: str
+    options: Options
+    identity: dict[str, str] = {}
+    jobs_file: str | None = None  # of the batch that this study is a job of
+    settings: dict[str, Any] = {}
+    launch: list[str] = []
+    prepared_steps: int = 0  # Python commands that the script runs before it trains
+    setup: dict[str, Any] = {}  # the agent's description of the baseline
+    files: dict[str, str] = {}
+    environment: dict[str, Any] = {}
+    private: dict[str, str] = {}
+    space: Space | None = None
+    notes: list[str] = []
+    warnings: list[str] = []
+    seconds: float = 0.0
+
+
+def write(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+    """Whole or not at all: a reader never sees half a file, and a full disk leaves the old one."""
+    part = path.with_name(f".{path.name}.part")
+    with open(os.open(part, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        file.write(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+    part.replace(path)
+
+
+def lock(folder: Path) -> filelock.BaseFileLock:
+    """The system drops it when the driver dies, however that happens."""
+    held = filelock.FileLock(folder / ".lock", thread_local=False)
+    try:
+        held.acquire(timeout=0.2)  # `status` takes it for a moment
+    except filelock.Timeout:
+        raise InputError(f"Another lossbisect is working in {folder}. `lossbisect status {folder}` shows it.") from None
+    return held
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with filelock.FileLock(folder / ".lock", timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:  # someone else's folder, or a read-only copy
+        return False
+
+
+def claim(folder: Path, marker: str) -> None:
+    """Make the folder, unless it is one of the user's own with files in it."""
+    if folder.is_file():
+        raise InputError(f"--out {folder} is a file. Give a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    names = {path.name for path in folder.iterdir()}
+    if marker not in names and any(not name.startswith(".") and name != DEMO_CASE for name in names):
+        raise InputError(f"--out {folder} has files in it that lossbisect did not make. Give a new or empty folder.")
+
+
+class _OneDriver:
+    """The journal needs no lock of its own, and one that outlived a killed driver would block the next."""
+
+    def acquire(self) -> bool:
+        return True
+
+    def release(self) -> None:
+        pass
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.state_file = self.path / "study.json"
+        self.journal = self.path / "optuna.log"
+        self.result_file = self.path / "result.json"
+        self.status_file = self.path / "status.json"
+        self.fix_script, self.fix_patch = self.path / "fix.sh", self.path / "fix.patch"
+        self.ticket, self.report, self.picture = (
+            self.path / "ticket.md",
+            self.path / "report.html",
+            self.path / "loss.png",
+        )
+        self.bundle = self.path / "bundle.zip"
+        self.probes = self.path / "probes"
+        self.warm, self.script = self.path / "warm", self.path / "script"
+        # Layers of the overlay: what the script's own lines wrote, and what its Python commands wrote before training.
+        self.script_files, self.prepared = self.script / "files", self.script / "prepared"
+
+    def probe(self, number: int) -> Path:
+        return self.probes / f"{number:03}"
+
+    def clear_scratch(self, number: int) -> None:
+        shutil.rmtree(self.probe(number) / "files", ignore_errors=True)
+
+    def _load(self, path: Path) -> Any:
+        try:
+            content = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            raise InputError(f"{self.path} is not a lossbisect study: it has no {path.name}.") from None
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {path}: {error}") from None
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            found = content.get("format") if isinstance(content, dict) else None
+            raise InputError(
+                f"{path} has format {found}, and this lossbisect reads format {FORMAT}. Upgrade lossbisect."
+            )
+        return content
+
+    def state(self) -> State:
+        try:
+            return State.model_validate(self._load(self.state_file))
+        except ValidationError as error:
+            raise InputError(f"{self.state_file} is damaged: {error.errors()[0]['msg']}") from None
+
+    def result(self) -> Result:
+        try:
+            return Result.model_validate(self._load(self.result_file))
+        except ValidationError as error:
+            raise InputError(f"{self.result_file} is damaged: {error.errors()[0]['msg']}") from None
+
+    def save(self, state: State) -> None:
+        write(self.state_file, json.dumps(state.model_dump(), indent=1), 0o600)
+
+    def storage(self, repair: bool) -> "JournalStorage":
+        """`repair` drops the half line that a kill or a full disk leaves. Only the lock's holder may ask for it."""
+        from optuna.storages import JournalStorage
+        from optuna.storages.journal import JournalFileBackend
+
+        if repair:
+            with open(os.open(self.journal, os.O_RDWR | os.O_CREAT, 0o600), "rb+") as file:
+                file.truncate(file.read().rfind(b"\n") + 1)
+        return JournalStorage(JournalFileBackend(str(self.journal), lock_obj=_OneDriver()))  # type: ignore[arg-type]

@@ -1,0 +1,172 @@
+"""Drive studies over a pool of slots until each has an answer. `run` is a batch of one."""
+
+import contextlib
+import errno
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from lossbisect_runners import host, launchers
+from lossbisect_runners.base import LaunchError
+from lossbisect_runners.slots import Want, assign, given_gpus
+
+from ..errors import InputError
+from .bisection import Bisection
+from .limits import Limits
+from .order import Order
+from .result import Record
+
+_TICK = 0.01
+_SLURM_SLOTS = 8
+
+
+class Listener:
+    """Hears of progress. This one ignores it."""
+
+    def probe_finished(self, bisection: Bisection, record: Record) -> None:
+        pass
+
+    def study_finished(self, bisection: Bisection) -> None:
+        pass
+
+    def tick(self, bisections: list[Bisection]) -> None:
+        pass
+
+
+@dataclass
+class Scheduler:
+    orders: list[Order]
+    limits: Limits
+    listener: Listener = field(default_factory=Listener)
+    interrupted: int | None = None  # the signal that stopped it
+
+    def __post_init__(self) -> None:
+        limits = self.limits
+        self._gpus = [] if limits.slurm else limits.gpus or given_gpus()
+        count = limits.slots or (
+            _SLURM_SLOTS if limits.slurm else max(1, (os.cpu_count() or 1) // 4) if len(self.orders) > 1 else 1
+        )
+        self._slots = self._gpus or [f"slot{n}" for n in range(count)]
+        self._deadline = time.monotonic() + limits.seconds if limits.seconds else None
+        self.studies = [Bisection(order, limits.slurm, self.listener.probe_finished) for order in self.orders]
+        self._waiting, self._active = list(self.studies), list[Bisection]()
+
+    def run(self) -> None:
+        try:
+            with self._catching_signals():
+                while self._waiting or self._active:
+                    self._step()
+                    self.listener.tick(self._active)
+                    time.sleep(_TICK)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise InputError(
+                f"The disk is full. Free some space and resume: every finished probe in {self.orders[0].out} is kept."
+            ) from None
+        finally:
+            for study in self.studies:
+                study.close()
+
+    @contextlib.contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def stop(number: int, frame: Any) -> None:
+            self.interrupted = number
+
+        numbers = host.stop_signals() if threading.current_thread() is threading.main_thread() else []
+        before = {number: signal.signal(number, stop) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _guarded(self, study: Bisection, action: Callable[[], object]) -> None:
+        """One job's bad input is that job's answer, and no reason to stop the others."""
+        try:
+            action()
+        except (InputError, LaunchError) as error:
+            study.finish(None, error=str(error))
+        except Exception as error:
+            if len(self.studies) == 1 or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            study.finish(None, error=f"lossbisect itself failed on this job: {error!r}")
+
+    def _step(self) -> None:
+        if reason := self._reason_to_stop():
+            for study in self._active:
+                study.finish(reason)
+            self._waiting.clear()
+        # An open study holds a warm server, so only a few more than can run are open at once.
+        while self._waiting and len(self._active) < len(self._slots) + 3:
+            self._active.append(study := self._waiting.pop(0))
+            self._guarded(study, study.open)
+        for study in self._active:
+            if study.result is None:
+                self._guarded(study, study.tick)
+        self._stop_the_greedy()
+        self._start_probes()
+        for study in [study for study in self._active if study.result is not None]:
+            self._active.remove(study)
+            self.listener.study_finished(study)
+
+    def _probes_left(self) -> float:
+        return self.limits.probes - sum(s.probes_used for s in self.studies) if self.limits.probes else float("inf")
+
+    def _reason_to_stop(self) -> str | None:
+        if self.interrupted:
+            return "Interrupted. `lossbisect resume` goes on from here."
+        if self._deadline and time.monotonic() > self._deadline:
+            return "The time is up. `lossbisect resume` goes on from here."
+        if self._probes_left() <= 0 and not any(study.running for study in self._active):
+            return "The batch's probes are spent. Resume with a larger --max-probes."
+        return None
+
+    def _stop_the_greedy(self) -> None:
+        """Under a deadline, a job that has had its share of the night makes way for those that wait."""
+        active = [study for study in self._active if study.result is None]
+        if self._deadline is None or not (self._waiting or any(s.wants() and not s.running for s in active)):
+            return
+        total = (self._deadline - time.monotonic()) * len(self._slots) + sum(study.slot_seconds for study in active)
+        for study in active:
+            if study.running and study.slot_seconds > total / (len(active) + len(self._waiting)):
+                study.finish("It used its share of the batch's time. `lossbisect resume` goes on from here.")
+
+    def _count(self, study: Bisection) -> int:
+        if not self._gpus:
+            return 1
+        count = study.gpus_needed or len(self._slots)
+        if count > len(self._slots):
+            raise LaunchError(
+                f"The command needs {count} GPUs, and lossbisect was given {len(self._slots)}. Name them with --gpus."
+            )
+        return count
+
+    def _start_probes(self) -> None:
+        wants: list[Want] = []
+        for number, study in enumerate(self._active):
+            if study.wants():
+                self._keep_to_named_gpus(study)
+                self._guarded(
+                    study,
+                    lambda: wants.append(Want(number, self._count(study), study.slot_seconds, bool(study.running))),
+                )  # noqa: B023
+        busy = {slot for study in self._active for _, _, slots in study.running.values() for slot in slots}
+        for number, slots in assign([slot for slot in self._slots if slot not in busy], wants).items():
+            if self._probes_left() > 0:
+                study = self._active[number]
+                threads = (
+                    None
+                    if self._gpus or self.limits.slurm or len(self._slots) == 1
+                    else max(1, (os.cpu_count() or 1) // len(self._slots))
+                )
+                self._guarded(study, lambda: study.start(slots, bool(self._gpus), threads))  # noqa: B023
+
+    def _keep_to_named_gpus(self, study: Bisection) -> None:
+        """If nobody gave us GPUs but the one command names its own, those are the ones that we were given."""
+        if self._gpus and len(self.studies) == 1 and not self.limits.gpus and "CUDA_VISIBLE_DEVICES" not in os.environ:
+            self._slots = launchers.named_gpus(study.target.launch) or self._slots

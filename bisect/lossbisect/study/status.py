@@ -1,0 +1,91 @@
+"""status.json: a few hundred bytes for each study, so that hundreds can be shown at once."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lossbisect_spaces.model import show
+
+from ..errors import InputError
+from .folder import Folder, is_locked, write
+from .result import Result
+
+if TYPE_CHECKING:
+    from .probing import RunningProbe
+
+BATCH_FILE = "batch.json"
+
+
+def describe(probe: "RunningProbe") -> str:
+    watcher = probe.watcher
+    head = f"#{probe.number} {probe.request.role} {show(probe.request.changes)}"
+    if watcher.saving or not watcher.recent:
+        return f"{head}: {'saving' if watcher.saving else 'starting'}"
+    last = watcher.recent[-1]
+    horizon = max(last.step, min(watcher.horizon, watcher.setup.get("total_steps") or watcher.horizon))
+    left = (horizon - last.step) * (watcher.step_seconds or 0)
+    return f"{head}: step {last.step}/{horizon}, loss {last.loss:.4g}, {duration(left)} left"
+
+
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 90
+        else f"{seconds / 60:.0f} min"
+        if seconds < 5400
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def write_running(folder: Folder, probes: int, running: list["RunningProbe"]) -> None:
+    answer = "; ".join(map(describe, running)) or "waiting for a slot"
+    write(folder.status_file, json.dumps({"state": "running", "probes": probes, "answer": answer}))
+
+
+def write_result(folder: Folder, result: Result) -> None:
+    state = (
+        "error" if result.error else result.outcome if result.finished or result.outcome == "fixed" else "unfinished"
+    )
+    write(folder.status_file, json.dumps({"state": state, "probes": len(result.probes), "answer": answer(result)}))
+
+
+def answer(result: Result) -> str:
+    if result.fixes:
+        return show(result.fixes[0].changes) + ("" if result.fixes[0].confirmed else " (unconfirmed)")
+    if result.outcome == "no_fix" and result.cause.measured:
+        return result.cause.measured[0]
+    return (result.error or result.message).partition("\nLog: ")[0].replace("\n", " ")
+
+
+def job_names(path: Path) -> list[str] | None:
+    """None if the folder is not a batch's."""
+    try:
+        return list(json.loads((path / BATCH_FILE).read_bytes())["jobs"])
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError) as error:
+        raise InputError(f"{path / BATCH_FILE} is damaged: {error}") from None
+
+
+def read(path: Path) -> list[dict[str, Any]]:
+    """A row for the study in `path`, or for each job of the batch there."""
+    names = job_names(path)
+    if names is None:
+        Folder(path).state()
+    alive, rows = is_locked(path), []
+    for name, folder in [(path.resolve().name, path)] if names is None else [(name, path / name) for name in names]:
+        try:
+            row = json.loads(Folder(folder).status_file.read_bytes())
+        except FileNotFoundError:
+            row = {"state": "queued" if alive else "unfinished", "probes": 0, "answer": ""}
+        if row["state"] in ("running", "unfinished") and row["answer"]:
+            busy = is_locked(folder)
+            row |= (
+                {"state": "running"}
+                if busy
+                else {"state": "unfinished", "answer": "its driver has stopped"}
+                if row["state"] == "running"
+                else {}
+            )
+        rows.append({"name": name, **row})
+    return rows
