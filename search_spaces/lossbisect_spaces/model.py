@@ -51,7 +51,8 @@ class Evidence:
 
     kind: Kind
     setup: dict[str, Any]
-    # forward, backward, optimizer, data, no_labels, underflow, growth, rounding, skips, no_gradient, no_update, slow
+    # Where it went non-finite: data, forward, loss, backward, optimizer. What else was measured: overflow, underflow,
+    # no_labels, growth, rounding, skips, no_gradient, no_update, slow. What was saved: empty, zero, non_finite, stale.
     causes: frozenset[str] = frozenset()
     module: str | None = None  # where it first went non-finite
     bad_parameters: tuple[str, ...] = ()  # those with non-finite gradients or values

@@ -37,15 +37,15 @@ def learning_rate(run: Evidence) -> Iterator[Remedy | LeftOut]:
         down = LIKELY
     else:
         down = POSSIBLE if run.numeric and (run.late or not run.uses_fp16) else REMOTE
-    up = LIKELY / 2 if too_slow else POSSIBLE if run.kind == "stalled" else 0
+    up = LIKELY if "slow" in run.causes else LIKELY / 2 if too_slow else POSSIBLE if run.kind == "stalled" else 0
     # A step too far stops the learning or breaks the run, so neither direction covers its milder steps for sure.
-    for power, share in ((1, 1.0), (2, 0.4), (3, 0.1)):
-        if power == 1 or down >= POSSIBLE:
+    for power, share in ((1, 1.0), (2, 0.5), (3, 0.25), (4, 0.1)):
+        if power == 1 or (down > POSSIBLE and power < 4) or (down == POSSIBLE and power == 2):
             lower: Changes = {"learning_rate": rounded(now / 10**power, 2)}
             yield Remedy(lower, RATE, down * share, risk=0.1 * power, scale_from=now)
-        if up and now * 10**power <= 1:
+        if up and now * 10**power <= 1 and (too_slow or power == 1):
             higher: Changes = {"learning_rate": rounded(now * 10**power, 2)}
-            yield Remedy(higher, RATE, up * share, risk=0.25 * power, scale_from=now)
+            yield Remedy(higher, RATE, up * share, risk=0.2 * power, scale_from=now)
 
 
 def adam_epsilon(run: Evidence) -> Iterator[Remedy | LeftOut]:

@@ -10,14 +10,14 @@ def weight_dtype(run: Evidence) -> Iterator[Remedy | LeftOut]:
     if run["zero_stage"] != "off":
         yield LeftOut("weight_dtype", "DeepSpeed casts the weights to the mixed_precision type")
     elif now == "float16":
-        guilty = run.numeric or "rounding" in run.causes
+        guilty = run.numeric or bool(run.causes & {"rounding", "no_update", "zero", "non_finite"})
         weight = LIKELY if guilty else POSSIBLE
         if run.setup["bf16_supported"] and "rounding" not in run.causes:
             yield Remedy({"weight_dtype": "bfloat16"}, SAME_MATHS, weight * 1.5)
             weight /= 2
         yield Remedy({"weight_dtype": "float32"}, SAME_MATHS, weight, cost=1, covers=[{"weight_dtype": "bfloat16"}])
     elif now == "bfloat16":
-        weight = 1.5 * LIKELY if "rounding" in run.causes else PLAUSIBLE if run.numeric else POSSIBLE
+        weight = 1.5 * LIKELY if run.causes & {"rounding", "no_update"} else PLAUSIBLE if run.numeric else POSSIBLE
         yield Remedy({"weight_dtype": "float32"}, SAME_MATHS, weight, cost=1)
         yield Remedy({"weight_dtype": "float16"}, SAME_MATHS, REMOTE, risk=0.6)
     elif run.setup["bf16_supported"]:

@@ -106,7 +106,7 @@ def _study(order: Order, until: str | None, as_json: bool) -> int:
 
 def demo(name: str, out: Path | None, as_json: bool) -> int:
     if name == "list":
-        print("\n".join(f"{case.name:<26}{case.symptom}" for case in demo_cases.cases().values()))
+        print("\n".join(f"{case.name:<31} {case.symptom}" for case in demo_cases.cases().values()))
         return 0
     case = demo_cases.find(name)
     order = case.order(out or orders.fresh_folder(Path.cwd(), case.name))

@@ -4,12 +4,40 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from lossbisect_runners.agent.lossbisect_agent.tensors import DEFECTS
 from lossbisect_spaces.model import Evidence
 
 from ..study.result import Cause, Record
 
 _LIMITS = {"float16": 65504.0, "bfloat16": 3.39e38, "float32": 3.4e38}
 _ACTIVATIONS = 40
+_GROWTH = (
+    "The loss went from {first:.3g} to {worst:.3g} with finite values, at a peak rate of {rate:g}.",
+    "The updates are too large for this model.",
+)
+_ROUNDING = (
+    "An update changes {moved:.0%} of the {dtype} weights, at a rate of {rate:g}.",
+    "The other updates round away: they are below the precision of the weights.",
+)
+_FLAT = "The weights move, and the loss does not fall in {steps} steps at a rate of {rate:g}."
+# What the judge saw -> (measured, suspected).
+_FROM_SIGNALS = {
+    "no_labels": (
+        "No token is supervised in the batch of step {onset}: every label is -100.",
+        "Truncation cuts the answers off, or the chat template masks them.",
+    ),
+    "skips": ("Updates were skipped from step {onset}, because their gradients were non-finite.", ""),
+    "no_gradient": (
+        "The gradient norm is exactly 0 from step {onset}.",
+        "The loss does not depend on any trainable weight.",
+    ),
+    "rounding": _ROUNDING,
+    "no_update": _ROUNDING,
+    "slow": (_FLAT, "The updates are too small, or the weights that matter are frozen."),
+    "stalled": (_FLAT, "The model has collapsed to one answer, or the data holds nothing to learn."),
+    "growth": _GROWTH,
+    "diverged": _GROWTH,
+}
 Event = dict[str, Any]
 
 
@@ -60,139 +88,136 @@ class Findings:
         return f"step {step}" + (f" on rank {event['rank']}" if self.setup["world"] > 1 else "")
 
     def _non_finite(self, event: Event) -> bool:
-        when, forward = self._when(event), event.get("forward")
+        """Whether this step holds the first non-finite value."""
         if not math.isfinite(event["loss"]):
-            if event["bad_data"]:
-                self.cause.category, self.cause.samples = "data", event["bad_data"]
-                self._found(
-                    "data", f"The input data is non-finite: {_samples(event['bad_data'])}, in the batch of {when}."
-                )
-            elif forward and not (forward["scalar"] and event["tokens"] == 0):
-                self._forward(event, forward, when)
-            elif event["tokens"] != 0:
-                self._found("loss", f"The loss became non-finite at {when}, though every module's output was finite.")
-            return True
-        if backward := event.get("backward"):
-            self.cause.category, self.cause.module = "model code", backward["module"]
-            self.bad_parameters = tuple(event["bad_gradients"])
-            place = _name(backward["module"]) if backward["module"] is not None else "the loss function"
-            reached = f", on its way to {_name(backward['after'])}" if backward["after"] else ""
-            self._found(
-                "backward",
-                f"The gradient first went non-finite in the backward pass of {place}{reached}, at {when}. The forward pass was finite.",
-            )
-            if self._used["mixed_precision"] == "fp16" or backward["dtype"] == "float16":
-                self.cause.category = "configuration"
-                self.cause.suspected.append("The gradient overflows float16.")
-            else:
-                self.cause.suspected.append(
-                    f"An operation in {place} has a finite value and no finite derivative, such as sqrt, log or a norm at 0."
-                )
-            return True
-        if (weights := event["bad_weights"])["count"]:
+            self._loss(event)
+        elif "backward" in event:
+            self._backward(event)
+        elif (weights := event["bad_weights"])["count"]:
             self.cause.category, self.bad_parameters = "configuration", tuple(weights["names"])
             self._found(
                 "optimizer",
-                f"The optimizer step at {when} made {weights['count']} of {weights['of']} trainable tensors non-finite. The loss and the gradients were finite.",
+                f"The optimizer step at {self._when(event)} made {weights['count']} of {weights['of']} trainable "
+                "tensors non-finite. The loss and the gradients were finite.",
             )
-            return True
-        return False
+        else:
+            return False
+        return True
+
+    def _loss(self, event: Event) -> None:
+        when, forward = self._when(event), event.get("forward")
+        if bad := [index for index, size in event["magnitudes"] if math.isinf(size)]:
+            self.cause.category, self.cause.samples = "data", bad
+            self._found("data", f"The input data is non-finite: {_samples(bad)}, in the batch of {when}.")
+        elif forward and not forward["weights_finite"]:
+            self._found("optimizer", f"The weights of {_name(forward['module'])} were already non-finite at {when}.")
+        elif forward and not (forward["scalar"] and event["tokens"] == 0):
+            self._forward(event, forward, when)
+            self._culprits(event.get("samples", {}))
+        elif event["tokens"] != 0:
+            self._found("loss", f"The loss became non-finite at {when}, though every module's output was finite.")
+            *others, (index, size) = sorted(event["magnitudes"], key=lambda entry: entry[1]) or [(0, 0)]
+            if others and size > 100 * others[-1][1]:
+                self.cause.samples = [index]
+                self.cause.measured.append(
+                    f"In that batch, {_samples([index])} holds a value of {size:.3g}; "
+                    f"no other holds more than {others[-1][1]:.3g}."
+                )
+
+    def _backward(self, event: Event) -> None:
+        backward = event["backward"]
+        self.cause.module, self.bad_parameters = backward["module"], tuple(event["bad_gradients"])
+        place = _name(backward["module"]) if backward["module"] is not None else "the loss function"
+        reached = f", on its way to {_name(backward['after'])}" if backward["after"] else ""
+        self._found(
+            "backward",
+            f"The gradient first went non-finite in the backward pass of {place}{reached}, at {self._when(event)}. "
+            "The forward pass was finite.",
+        )
+        if self._used["mixed_precision"] == "fp16" or backward["dtype"] == "float16":
+            self.cause.category = "configuration"
+            self.cause.suspected.append("The gradient overflows float16.")
+        else:
+            self.cause.category = "model code"
+            self.cause.suspected.append(
+                f"An operation in {place} has a finite value and no finite derivative, such as sqrt or a norm at 0."
+            )
 
     def _forward(self, event: Event, forward: Event, when: str) -> None:
         name, dtype = _name(forward["module"]), forward["dtype"]
-        self.cause.module = forward["module"]
-        if not forward["weights_finite"]:
-            self._found("optimizer", f"The weights of {name} were already non-finite at {when}.")
-            return
-        made = "was the first to give" if forward["inputs_finite"] else "was the first module to receive"
-        self._found(
-            "forward",
-            f"In the forward pass of {when}, {name} ({forward['class']}) {made} a non-finite value ({forward['value']}, {dtype}).",
-        )
+        # If a module's input was bad already, the code around it made the value.
+        around = None if forward["inputs_finite"] else forward["around"]
+        self.cause.module = forward["module"] if around is None else around
+        inner = forward["module"].removeprefix(f"{around}.")
+        place = f"the output of {name}" if around is None else f"{_name(around)}, before its {_name(inner)}"
+        self._found("forward", f"In the forward pass of {when}, the first {forward['value']} ({dtype}) was in {place}.")
         names = [peak[0] for peak in event["peaks"]]
         peaks = event["peaks"][: names.index(forward["module"]) + 1] if forward["module"] in names else []
-        finite = [(peak, module) for module, peak, _ in peaks if math.isfinite(peak)]
-        if finite and dtype in _LIMITS and (dtype == "float16" or max(finite)[0] > 1e30):
+        largest, where = max(((peak, module) for module, peak, _ in peaks if math.isfinite(peak)), default=(0, ""))
+        if largest and dtype in _LIMITS and (dtype == "float16" or largest > 1e30):
             self.cause.measured.append(
-                f"The largest activation before it was {max(finite)[0]:.3g}, in {_name(max(finite)[1])}; {dtype} ends at {_LIMITS[dtype]:g}."
+                f"The largest output before it was {largest:.3g}, of {_name(where)}; {dtype} ends at {_LIMITS[dtype]:g}."
             )
             self.cause.activations = [(module, peak) for module, peak, _ in peaks][-_ACTIVATIONS:]
             self.cause.activation_limit = _LIMITS[dtype]
         if dtype == "float16":
+            self.causes.add("overflow")
             self.cause.category = "configuration"
-            self.cause.suspected.append("A value inside or just before that module leaves float16's range.")
-        samples = event.get("samples", {})
-        if samples.get("rows") and len(samples["rows"]) <= max(1, samples["batch"] // 4) < samples["batch"]:
+            self.cause.suspected.append("A value there leaves float16's range.")
+
+    def _culprits(self, samples: Event) -> None:
+        bad, batch = len(samples.get("rows", [])), samples.get("batch", 0)
+        if 0 < bad <= max(1, batch // 4):
             self.cause.samples = samples["indices"]
             culprit = _samples(samples["indices"]) if samples["indices"] else f"row {samples['rows'][0]} of the batch"
-            self.cause.measured.append(
-                f"It comes from {culprit}; the other {samples['batch'] - len(samples['rows'])} of that batch are finite."
-            )
-        elif samples.get("rows") and samples["batch"] > 1:
-            self.cause.measured.append(
-                f"{len(samples['rows'])} of the {samples['batch']} samples of that batch fail, so no one sample is to blame."
-            )
+            others = f"; the other {batch - bad} of that batch are finite" if batch > 1 else ", alone in its batch"
+            self.cause.measured.append(f"It comes from {culprit}{others}.")
+        elif bad:
+            self.cause.measured.append(f"{bad} of that batch's {batch} samples fail, so no one sample is to blame.")
 
     def _underflow(self, events: list[Event]) -> None:
         share = max((event["underflow"] or 0 for event in events), default=0)
         if share > 0.05 and self.setup["trainable_dtype"] == "float16":
             self.cause.category = "configuration"
-            sentence = f"The optimizer step divides by Adam's second moment, and {share:.0%} of those had underflowed to 0 in float16."
-            self._found("underflow", sentence)
-            self.cause.suspected.insert(
-                0,
-                f"An epsilon of {self._used['adam_epsilon']:g} is too small to keep those updates bounded in float16.",
-            )
+            self._found("underflow", f"{share:.0%} of Adam's second moments had underflowed to 0 in float16.")
+            epsilon = self._used["adam_epsilon"] or 0
+            self.cause.suspected.insert(0, f"The update divides by them plus {epsilon:g}, which is far too little.")
 
     def _curve(self) -> None:
         baseline, rate = self.baseline, self._used.get("learning_rate") or 0
-        losses = [loss for _, loss, _ in baseline.curve if math.isfinite(loss)]
-        if baseline.cause == "no_labels":
+        losses = [abs(loss) for _, loss, _ in baseline.curve if math.isfinite(loss)]
+        measured, suspected = _FROM_SIGNALS.get(baseline.cause or baseline.kind or "", ("", ""))
+        if baseline.cause in ("no_labels", "rounding", "no_update"):
             self.cause.category = "configuration"
-            self.cause.measured.append(
-                f"No token is supervised in the batch of step {baseline.onset}: every label is -100."
-            )
-            self.cause.suspected.append("Truncation cuts the answers off, or the chat template masks them.")
-        elif baseline.cause == "skips":
-            self.cause.measured.append(
-                f"Updates were skipped from step {baseline.onset}, because their gradients were non-finite."
-            )
-        elif baseline.cause in ("rounding", "no_update"):
-            self.cause.category = "configuration"
-            self.cause.measured.append(
-                f"An update changes {baseline.moved or 0:.0%} of the {self.setup['trainable_dtype']} weights, at a rate of {rate:g}."
-            )
-            self.cause.suspected.append("The other updates round away: they are below the precision of the weights.")
-        elif baseline.cause == "no_gradient":
-            self.cause.measured.append(f"The gradient norm is exactly 0 from step {baseline.onset}.")
-            self.cause.suspected.append("The loss does not depend on any trainable weight.")
-        elif baseline.kind == "stalled":
-            self.cause.measured.append(
-                f"The weights move and the loss does not fall in {baseline.steps} steps at a rate of {rate:g}."
-            )
-        elif losses and (baseline.kind == "diverged" or baseline.cause == "growth"):
-            self.cause.measured.append(
-                f"The loss went from {losses[0]:.3g} to {max(map(abs, losses)):.3g} with finite values, at a peak rate of {rate:g}."
-            )
-            if "underflow" not in self.causes:
-                self.cause.suspected.append("The updates are too large for this model.")
+        facts = {"rate": rate, "dtype": self.setup["trainable_dtype"], "moved": baseline.moved or 0}
+        facts |= {"onset": baseline.onset, "steps": baseline.steps, "first": losses[:1] and losses[0]}
+        self.cause.measured += [measured.format(**facts, worst=max(losses, default=0))] if measured else []
+        self.cause.suspected += [suspected] if suspected and "underflow" not in self.causes else []
 
     def _save(self) -> None:
-        words = {"empty": "empty", "zero": "all zero", "non_finite": "non-finite", "stale": "unchanged from the start"}
         defect = self.baseline.cause or ""
+        self.causes.add(defect)
         for save in self.baseline.saves:
             found = save["stale"] if defect == "stale" else save["defects"].get(defect)
-            if found and found["count"]:
+            if found and found["count"] and len(self.cause.measured) < 3:
+                names = ", ".join(map(_name, found["names"][:3])) + ", ..." * (found["count"] > 3)
                 self._found(
                     "save",
-                    f"{found['count']} of {save['tensors']} tensors saved to {save['path']} are {words[defect]}: {', '.join(found['names'][:3])}{', ...' * (found['count'] > 3)}. Training itself was healthy.",
+                    f"{found['count']} of {save['tensors']} tensors saved to {save['path']} are {DEFECTS[defect]}: "
+                    f"{names}. Training itself was healthy.",
                 )
-        self.cause.measured = self.cause.measured[:3]
         if defect == "empty" and self._used["zero_stage"] == 3:
             self.cause.category = "model code"
             self.cause.suspected.append(
-                "Under ZeRO-3, state_dict() holds placeholders until the weights are gathered; trainer.save_model() gathers them."
+                "Under ZeRO-3, state_dict() holds placeholders until the weights are gathered, "
+                "as trainer.save_model() does."
             )
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """The same numbers must give this failure again: it cannot be a race, or memory that was never written."""
+        in_autograd = "backward" in self.causes and self.setup["world"] == 1
+        return in_autograd or bool(self.causes & {"data", "no_labels", "underflow", "overflow", "growth"})
 
 
 def _name(module: str) -> str:

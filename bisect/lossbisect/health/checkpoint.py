@@ -16,7 +16,6 @@ from .logcheck import Checked
 
 SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".ckpt")
 _NOT_WEIGHTS = re.compile(r"training_args|optim|scheduler|rng_state|scaler|random_states")
-_WORDS = {"empty": "empty", "zero": "all zero", "non_finite": "non-finite"}
 _LIKELY = {
     "empty": ["it was saved under ZeRO-3 or FSDP without gathering the weights"],
     "zero": ["gathering the weights failed or ran out of memory", "a cast to half precision underflowed"],
@@ -88,9 +87,9 @@ def check(path: Path) -> Checked:
                 "damaged",
             )
     for defect, names in found.items():
-        if defect in _WORDS:
+        if defect in tensors.DEFECTS:
             return _bad(
-                f"{len(names)} of {total} tensors are {_WORDS[defect]}: {', '.join(names[:3])}{', ...' * (len(names) > 3)}",
+                f"{len(names)} of {total} tensors are {tensors.DEFECTS[defect]}: {', '.join(names[:3])}{', ...' * (len(names) > 3)}",
                 defect,
             )
     if adapters and len(found.get("untrained", [])) == adapters:  # some may be zero: a module that no sample uses

@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lossbisect_runners.agent.lossbisect_agent.tensors import DEFECTS
 from lossbisect_spaces.model import Kind
 
 from .curve import Curve
@@ -219,7 +220,7 @@ class Judge:
         drift = self.last.drift or 0
         if curve.signed:
             return not_shown
-        # Without held batches, noise can hide learning. Then only weights that hardly moved, or a long flat curve, count.
+        # Without held batches noise can hide learning, so it takes weights that hardly moved, or a long flat curve.
         flat = bool(self._held) or drift < 1e-3 or (high < 2 * _CLEAR_GAIN and curve.count >= 100)
         excused = warming_up or self.resumed or curve.count < 10
         slow_but_sound = not standard.baseline and (self.peak_lr <= 2e-6 or (gain > 0 and not rounding))
@@ -236,10 +237,9 @@ class Judge:
 
 def judge_saves(saves: list[dict[str, Any]]) -> Verdict | None:
     """A verdict only if what the script saved is broken."""
-    words = {"empty": "empty", "zero": "all zero", "non_finite": "non-finite"}
     for save in saves:
         for defect, found in save["defects"].items():
-            detail = f"{found['count']} of {save['tensors']} saved tensors are {words[defect]}"
+            detail = f"{found['count']} of {save['tensors']} saved tensors are {DEFECTS[defect]}"
             return Verdict("unhealthy", detail, "bad_checkpoint", cause=defect)
     stale = sum(save["stale"]["count"] for save in saves)
     if stale and not any(save["fresh"] for save in saves):

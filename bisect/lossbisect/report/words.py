@@ -1,5 +1,7 @@
 """The sentences that every kind of report shares."""
 
+import os
+
 from lossbisect_spaces.model import show
 
 from ..study.result import Fix, Line, Result
@@ -57,14 +59,23 @@ def category(result: Result) -> str:
     return _CATEGORIES[result.cause.category]
 
 
+def _differing(before: str, after: str) -> tuple[str, str]:
+    """The words of two lines that differ, with the key or flag that leads up to them."""
+    old, new = before.split(), after.split()
+    start = len(os.path.commonprefix([old, new]))  # type: ignore[type-var]
+    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))  # type: ignore[type-var]
+    while start and (
+        old[start - 1].endswith((":", "=")) or old[start - 1].startswith("--") or old[start : start + 1] == ["="]
+    ):
+        start -= 1
+        if old[start] != "=":
+            break
+    return " ".join(old[start : len(old) - end]), " ".join(new[start : len(new) - end])
+
+
 def line(line: Line) -> str:
-    change = (
-        f"{line.before} -> {line.after}"
-        if line.before and line.after
-        else f"add {line.after}"
-        if line.after
-        else f"remove {line.before}"
-    )
+    before, after = _differing(line.before, line.after) if line.where != "command" else (line.before, line.after)
+    change = f"{before} -> {after}" if before and after else f"add {after}" if after else f"remove {before}"
     return change if line.where == "command" else f"{line.where}  {change}"
 
 

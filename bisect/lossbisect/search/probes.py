@@ -38,6 +38,7 @@ class Outcome:
     longest: int = 0  # tokens in the longest sample seen
     seeded: bool = True
     replayable: bool = False
+    arithmetic: bool = False  # an explain probe found a cause that the same numbers must give again
 
 
 Probe = Callable[[Request], Outcome]

@@ -67,7 +67,8 @@ class Search:
             self._propose(choice)
             if fix := self._settle(choice):
                 self.fixes = [fix]
-                self._list_alternatives(choice)
+                if self._baseline.steady:  # otherwise each would need as many runs as the best
+                    self._list_alternatives(choice)
                 return
             self.fixes, self._role = [], "search"
 
@@ -145,7 +146,7 @@ class Search:
         return self._shown_by[choice].role == "confirm"
 
     def _shrink(self, choice: Choice) -> Choice:
-        """Ends only when a probe has shown that no part of `choice` works (beyond three: none that lacks one remedy)."""
+        """Ends when probes have shown that no part of `choice` works (beyond three: none that lacks one remedy)."""
         while True:
             sizes = range(1, len(choice)) if len(choice) <= 3 else [len(choice) - 1]
             parts = [frozenset(part) for size in sizes for part in itertools.combinations(sorted(choice), size)]
@@ -176,8 +177,6 @@ class Search:
 
     def _settle(self, choice: Choice) -> Fix | None:
         """Tune the values and confirm them. If that fails, the choice has failed."""
-        if self._baseline.steady and not self._baseline.replays and all(r.weight < SUPPORTED for r in self._of(choice)):
-            self._baseline.count_failures()  # nothing measured points this way: was the healthy probe just luck?
         remedies = [self._narrow(remedy, choice) for remedy in self._of(choice)]
         found = tuned = _merged(remedies)
         longest, length = self._outcomes[choice].longest, found.get("max_length")
@@ -192,7 +191,7 @@ class Search:
                 continue
             result = self._confirm("confirm", remedies, changes)
             if isinstance(result, Fix):
-                return dataclasses.replace(result, edge=edge)
+                return dataclasses.replace(result, edge=None if position == 1 else edge)
         assert isinstance(result, Outcome)
         self._shown_by[choice] = dataclasses.replace(self._shown_by[choice], role="confirm")
         self._note(choice, result)
@@ -230,7 +229,7 @@ class Search:
 
     def _list_alternatives(self, best: Choice) -> None:
         """Each runs as long as a confirmation: a change that only delays the failure must not be listed."""
-        taken = [self._of(best)]
+        taken, settled = [self._of(best)], self.fixes[0].changes
         candidates = self._neighbours(best, POSSIBLE + 1e-9)
         candidates += [c for c in self._outcomes if len(c) == 1 and self._works(c) and c != best and not best < c]
         left = self._alternatives
@@ -244,6 +243,7 @@ class Search:
             if len(choice) > 1 and self._shrink(choice) != choice:
                 continue
             left -= 1
-            if isinstance(fix := self._confirm("refine", remedies, _merged(remedies)), Fix):
+            tuned = {knob: settled[knob] for knob in _merged(self._of(choice & best))}
+            if isinstance(fix := self._confirm("refine", remedies, tuned | _merged(self._of(choice - best))), Fix):
                 taken.append(remedies)
                 self.fixes = sorted([*self.fixes, fix], key=lambda fix: rank(fix.remedies))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from .probes import Horizons, Outcome, Probe, Request
 
 _LATE = 20  # steps from which a replay saves more than it costs
-_CONTROLS = 5  # baselines that it takes to estimate how often a run fails
+_CONTROLS = 7  # baselines that it takes to estimate how often a run fails
 _FALSE_FIX = 0.01  # the accepted chance that one useless change passes all its runs
 _UNSEEDED_ATTEMPTS = 3
 
@@ -17,7 +17,7 @@ class Reproduction:
     horizons: Horizons
     runs: list[Outcome] = field(default_factory=list)  # every full run of the command as given
     replays: bool = False  # the offending batch alone gives the failure
-    steady: bool = False  # two runs were the same in every way that was measured
+    steady: bool = False  # it fails every time, so one healthy run of a change means something
     _baselines: int = 0
 
     @property
@@ -38,7 +38,7 @@ class Reproduction:
 
     def passes_needed(self, risk: float = _FALSE_FIX) -> int:
         """Healthy runs in a row that a useless change gives with a chance below `risk`, at a cautious failure rate."""
-        if self.steady and not self.flaky:
+        if self.steady:
             return 1
         rate = len(self.failures) / (self.decided + 1)
         return max(1, min(10, math.ceil(math.log(risk) / math.log(1 - rate))))
@@ -55,25 +55,33 @@ class Reproduction:
         if not self.failures:
             return
         first = self.failures[0]
+        self.steady = self._explain(first) and not self.flaky
+        if not self.steady:
+            while len(self.runs) < _CONTROLS:
+                self._baseline(max(self.horizons.confirm, 5 * self.onset, first.steps))
+            self.steady = all(_same_run(first, run) for run in self.runs)
+            self.replays &= self.steady
+
+    def _explain(self, first: Outcome) -> bool:
+        """Run it again with the hooks on. True if that already shows that it fails every time."""
         # The baseline has measured all there is to a broken save or a slow stall: they have no one step to look into.
         if first.kind == "bad_checkpoint" or (first.kind == "stalled" and first.cause != "skips"):
-            self.steady = not self.flaky
-            return self.count_failures() if self.flaky else None
+            return True
         if first.kind == "nan" and first.replayable and self.onset >= _LATE:
             replay = self.probe(Request("explain", {}, self.onset, replay=True))
-            self.steady = self.replays = replay.kind == "nan" and _alike(first.losses[:1], replay.losses[:1])
-        if not self.replays:
-            again = self.probe(Request("explain", {}, max(self.horizons.probe, first.steps, 2 * self.onset)))
-            self.runs.append(again)
-            self.steady = (again.kind, again.onset) == (first.kind, first.onset) and _alike(first.losses, again.losses)
-        if not self.steady or self.flaky:
-            self.count_failures()
+            self.replays = replay.kind == "nan" and _alike(first.losses[:1], replay.losses[:1])
+            if self.replays:
+                return True
+        again = self.probe(Request("explain", {}, max(self.horizons.probe, first.steps, 2 * self.onset)))
+        self.runs.append(again)
+        # On a GPU two unstable runs drift apart after a few steps, though both are bound to fail.
+        near = abs((again.onset or 0) - (first.onset or 0)) <= 0.3 * self.onset + 1
+        bound_to = again.arithmetic or again.kind in ("diverged", "zero_loss")
+        return again.verdict == "unhealthy" and bound_to and near and _alike(first.losses[:1], again.losses[:1])
 
-    def count_failures(self) -> None:
-        """Run the command as given until there are enough runs to say how often it fails."""
-        while len(self.runs) < _CONTROLS:
-            self._baseline(max(self.horizons.confirm, 5 * self.onset, self.failures[0].steps))
-        self.replays &= not self.flaky
+
+def _same_run(first: Outcome, second: Outcome) -> bool:
+    return (first.kind, first.onset) == (second.kind, second.onset) and _alike(first.losses, second.losses)
 
 
 def _alike(first: list[float], second: list[float]) -> bool:

@@ -102,7 +102,7 @@ def conclude(state: State, records: list[Record], plan: Plan | None, stopped: st
         result.cause = _cause(findings.cause, result)
         _add_ruled_out(result, shown, state)
         failures, runs = len(plan.baseline.failures), plan.baseline.decided
-        if plan.baseline.flaky or (runs > 2 and not plan.baseline.steady):
+        if runs > 2 and not plan.baseline.steady:
             luck = (1 - failures / (runs + 1)) ** fixes[0].runs if fixes else None
             result.flakiness = Flakiness(failures=failures, runs=runs, chance_of_luck=luck)
     return result

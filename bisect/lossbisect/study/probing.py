@@ -11,6 +11,7 @@ from lossbisect_runners.agent.lossbisect_agent.overlay import in_layer
 from lossbisect_runners.base import Job, Runner
 from lossbisect_spaces.knobs import KNOBS, dampens
 
+from ..explain.cause import Findings
 from ..health.judge import Standard, Verdict
 from ..search.probes import Outcome, Request
 from ..wording.edit import encode
@@ -174,6 +175,7 @@ class RunningProbe:
 
     def outcome(self, record: Record) -> Outcome:
         watcher = self.watcher
+        explains = record.role == "explain" and record.verdict == "unhealthy"
         onset = record.onset and watcher.baseline_steps(record.onset)
         return Outcome(
             verdict=record.verdict,
@@ -185,5 +187,6 @@ class RunningProbe:
             losses=watcher.first_losses,
             longest=watcher.longest,
             seeded=watcher.setup.get("seeded", True),
+            arithmetic=explains and Findings(self._baseline or record, record, self._state.setup).is_arithmetic,
             replayable=any(record.positions) and "resumed_from" not in watcher.setup,
         )

@@ -20,7 +20,7 @@ from .limits import Limits
 from .order import Order
 from .result import Record
 
-_TICK = 0.01
+_TICK = 0.02
 _SLURM_SLOTS = 8
 
 

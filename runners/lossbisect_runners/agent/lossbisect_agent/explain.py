@@ -82,6 +82,7 @@ class Explainer:
         rows = (~tensor.isfinite()).reshape(len(tensor), -1).any(1) if tensor.dim() else None
         self._found["forward"] = {
             "module": name,
+            "around": self._open[-1] if self._open else None,
             "class": type(module).__name__,
             "dtype": tensors.dtype_name(tensor.dtype),
             "value": "inf" if tensor.isinf().any() else "nan",
@@ -134,10 +135,11 @@ class Explainer:
         self._open.clear()
         self._consumers.clear()
 
-    def _bad_data(self) -> list[int]:
+    def _magnitudes(self) -> list[tuple[int, float]]:
+        """The largest floating-point value in each sample of the step, as the data set gives it."""
         try:
             with held.aside():
-                return [index for index in self._indices if not _finite_sample(batches.sample(index))]
+                return [(index, _magnitude(batches.sample(index))) for index in self._indices[:4096]]
         except Exception:  # a dataset that can only be read in batches
             return []
 
@@ -151,8 +153,7 @@ class Explainer:
                 loss=values["loss"],
                 tokens=values.get("tokens"),
                 skipped=bool(values.get("skipped")),
-                batch=self._indices[:256],
-                bad_data=[] if math.isfinite(values["loss"]) else self._bad_data(),
+                magnitudes=[] if math.isfinite(values["loss"]) else self._magnitudes(),
                 peaks=[[name, *peak] for name, peak in self._peaks.items()],
                 bad_gradients=self._bad_parameters[:200],
                 bad_weights={"count": len(broken), "of": len(trainable), "names": broken[:200]},
@@ -172,12 +173,14 @@ def _rows(value: Any, size: int, low: int, high: int) -> Any:
     return value[low:high] if hasattr(value, "dim") and value.dim() and len(value) == size else value
 
 
-def _finite_sample(value: Any) -> bool:
+def _magnitude(value: Any) -> float:
+    """NaN counts as infinite."""
     if isinstance(value, (Mapping, list, tuple)):
-        return all(map(_finite_sample, value.values() if isinstance(value, Mapping) else value))
-    if getattr(getattr(value, "dtype", None), "kind", None) == "f":
-        return bool((abs(value) < math.inf).all())
-    return math.isfinite(value) if isinstance(value, float) else tensors.all_finite(value)
+        return max(map(_magnitude, value.values() if isinstance(value, Mapping) else value), default=0.0)
+    is_array = getattr(getattr(value, "dtype", None), "kind", None) == "f" and value.size
+    if is_array or tensors.floats(value):
+        value = float(abs(value).max())
+    return 0.0 if not isinstance(value, float) else math.inf if math.isnan(value) else abs(value)
 
 
 def _second_moment_underflow(optimizer: Any) -> float | None:

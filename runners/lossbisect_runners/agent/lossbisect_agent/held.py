@@ -48,6 +48,24 @@ def aside() -> Iterator[None]:
         torch.clear_autocast_cache()  # casts cached without a graph would cut the next backward pass
 
 
+@contextlib.contextmanager
+def sharding_kept(model: Any, engine: Any) -> Iterator[None]:
+    """A forward pass with no backward pass leaves sharded weights gathered, which would mend a broken save.
+
+    Relies on: ZeRO-3's `ds_status`, `all_gather` and `empty_partition_cache`, and FSDP2's `reshard`.
+    """
+    sharded = [parameter for parameter in model.parameters() if hasattr(parameter, "ds_status")]
+    whole = [parameter for parameter in sharded if parameter.ds_status.name == "AVAILABLE"]
+    yield
+    if sharded and engine is not None:
+        engine.empty_partition_cache()
+        if whole:
+            whole[0].all_gather(param_list=whole)
+    for module in model.modules():
+        if hasattr(type(module), "reshard"):
+            module.reshard()
+
+
 class Held:
     """Each batch is run again with the generators as they were, so its training loss is an exact reference."""
 
@@ -65,7 +83,7 @@ class Held:
         return loss
 
     def measure(self, last: float) -> list[list[float]]:
-        """[step, loss then, loss now] for the batches up to step `last`. Every rank must call it: it may be collective."""
+        """[step, loss then, loss now] for the batches up to step `last`. All ranks must call it together."""
         rows = []
         try:
             with aside():

@@ -5,6 +5,7 @@ Under a Trainer these only add signals to its step. In a plain loop they also fi
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any
 
@@ -151,10 +152,9 @@ def _clip(original: Any, /, parameters: Any, max_norm: Any, *args: Any, **kwargs
 
 
 def _accelerator_clip(original: Any, accelerator: Any, /, *args: Any, **kwargs: Any) -> Any:
-    norm = original(accelerator, *args, **kwargs)
-    if recorder.started() and norm is not None and recorder.get().engine is None:
-        recorder.get().values["grad_norm"] = norm
-    return norm
+    if recorder.started() and recorder.get().engine is not None:  # it only reads the norm of the engine's last step
+        return original(accelerator, *args, **kwargs)
+    return _clip(functools.partial(original, accelerator), *args, **kwargs)
 
 
 def _before_update(optimizer: Any, args: Any, kwargs: Any) -> None:

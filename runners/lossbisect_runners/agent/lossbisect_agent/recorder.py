@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import sys
@@ -11,7 +12,7 @@ from typing import Any, Callable
 
 from . import batches, probe, readback, tensors
 from .explain import Explainer
-from .held import Held
+from .held import Held, sharding_kept
 from .weights import Weights
 
 _EARLY_LOOK = 4  # the step at which the held batches show damage that a later recovery would hide
@@ -125,7 +126,9 @@ class Recorder:
     def _look(self, last: float = math.inf) -> None:
         if self._looked_at != self.step:
             self._looked_at = self.step
-            probe.current().emit("held", step=self.step, rows=self.held.measure(last), memory=readback.peak_memory())
+            with sharding_kept(self.model, self.engine) if self.trainer else contextlib.nullcontext():
+                rows = self.held.measure(last)
+            probe.current().emit("held", step=self.step, rows=rows, memory=readback.peak_memory())
 
     def pause(self, ended: bool) -> None:
         current = probe.current()

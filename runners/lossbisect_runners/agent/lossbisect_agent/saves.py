@@ -43,6 +43,8 @@ def _judge(saved: Any, path: Any) -> None:
         )
         if len(defects["zero"]) <= live_zeros:
             del defects["zero"]
+        else:  # beside zero matrices, zero vectors are hardly by design
+            defects["zero"] = [name for name, tensor in weights.items() if tensor.numel() and not tensor.any()]
     stale, fresh = recorder.get().weights.compare(weights)
     shown = os.path.abspath(os.fsdecode(path)) if isinstance(path, (str, os.PathLike)) else getattr(path, "name", "")
     probe.current().emit(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _CHUNK = 1 << 24
+DEFECTS = {"empty": "empty", "zero": "all zero", "non_finite": "non-finite", "stale": "as they were before training"}
 
 
 def walk(value: Any) -> Iterator[Any]:

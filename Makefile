@@ -1,0 +1,48 @@
+# Each target does its own set-up, in .venv, with the versions of constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test cases slow gpu lint benchmark
+
+demo: $(READY)
+	$(BIN)/lossbisect demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal -rs
+
+cases: $(READY)
+	$(BIN)/pytest -n 2 -m "cases or not cases" tests/test_cases.py
+
+slow: $(READY) .venvs/llamafactory/.ready .venvs/transformers-4.46/.ready
+	$(BIN)/pytest -m slow
+
+gpu: $(READY)
+	$(BIN)/pytest -m gpu
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: $(READY)
+	$(BIN)/python benchmarks/run.py
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venvs/transformers-4.46/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q torch==2.13.0 transformers==4.46.3 "accelerate<1.2" "peft<0.14"
+	touch $@
+
+# Without its web interface, torchvision and torchaudio: text models need none, and the last two do not import
+# beside a CPU build of torch. It imports torchaudio regardless, hence the empty module.
+.venvs/llamafactory/.ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q torch==2.13.0 "transformers<=5.6.0" "accelerate<=1.11.0" "datasets<=4.0.0" peft==0.18.1 \
+		"trl<=0.24.0" "av<=16" "torchdata<=0.11.0" "tyro<0.9" einops fire matplotlib omegaconf pydantic scipy sentencepiece
+	$(@D)/bin/pip install -q --no-deps llamafactory==0.9.5
+	touch "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/torchaudio.py" $@

@@ -1,0 +1,50 @@
+"""The searches that lossbisect is compared with. Each gets remedies and `works(set)`, and returns the set it settles on.
+
+TPE and random search cannot tell when to stop, so they are stopped for free the moment that they draw a minimal fix.
+"""
+
+import itertools
+import random
+
+import optuna
+from envcause.core import ddmin as envcause_ddmin
+
+
+def one_at_a_time(count, works, is_minimal, seed):
+    """Each remedy in the order listed, then each pair."""
+    sets = (frozenset(s) for size in (1, 2) for s in itertools.combinations(range(count), size))
+    return next(filter(works, sets), None)
+
+
+def ddmin(count, works, is_minimal, seed):
+    """envcause's ddmin, from all the remedies at once. It is spared the probe that checks them together."""
+    found, _ = envcause_ddmin(list(range(count)), lambda part: bool(part) and works(frozenset(part)))
+    return frozenset(found) if len(found) < count else None
+
+
+def _sampled(sampler, count, works, is_minimal):
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=sampler)
+    for _ in range(400):  # repeats cost no probe, so the probe budget alone would not end it
+        trial = study.ask()
+        chosen = frozenset(n for n in range(count) if trial.suggest_categorical(str(n), [False, True]))
+        healthy = bool(chosen) and works(chosen)
+        if healthy and is_minimal(chosen):
+            return chosen
+        study.tell(trial, len(chosen) if healthy else count + 1)
+    return None
+
+
+def tpe(count, works, is_minimal, seed):
+    """Minimises the number of remedies in a healthy run."""
+    return _sampled(optuna.samplers.TPESampler(seed=seed), count, works, is_minimal)
+
+
+def random_search(count, works, is_minimal, seed):
+    """Draws one, two or three remedies, which suits the task far better than a coin for each."""
+    rng = random.Random(seed)
+    draws = (frozenset(rng.sample(range(count), min(count, rng.randint(1, 3)))) for _ in range(2000))
+    return next((chosen for chosen in draws if works(chosen) and is_minimal(chosen)), None)
+
+
+PEERS = {"one at a time": one_at_a_time, "ddmin": ddmin, "TPE": tpe, "random": random_search}

@@ -1,0 +1,53 @@
+import os
+import shlex
+import shutil
+import sys
+
+import pytest
+from hypothesis import settings
+from prober import Prober
+
+from lossbisect import demo
+from lossbisect_runners.base import Launch
+from lossbisect_runners.local import LocalRunner
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
+settings.load_profile("seeded")
+
+os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+os.environ |= {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+@pytest.fixture(autouse=True)
+def devices(request, monkeypatch):
+    """Only the tests marked `gpu` see a GPU, and only those marked `slow` the network."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setenv("DS_ACCELERATOR", "cpu")
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+@pytest.fixture
+def work(tmp_path):
+    """A user's folder: a copy of the built-in cases."""
+    return shutil.copytree(demo.FOLDER, tmp_path / "work", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+@pytest.fixture(scope="session")
+def runner(tmp_path_factory):
+    home = tmp_path_factory.mktemp("runner")
+    (home / "probes").mkdir()
+    shared = LocalRunner(home, str(tmp_path_factory.mktemp("t")), [])
+    yield shared, home / "probes"
+    shared.close()
+
+
+@pytest.fixture
+def prober(runner, work):
+    """Single probes of a command in `work`, all forked from one warm server."""
+
+    def make(command, warm=True, **env):
+        return Prober(Launch(shlex.split(command), {**os.environ, **env}, str(work)), *runner, warm=warm)
+
+    return make

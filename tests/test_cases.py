@@ -1,0 +1,48 @@
+"""Every built-in case, through the command line, with no option but --out."""
+
+import pytest
+from support import CASES, assert_expected, assert_fix_trains, cli, processes_in, snapshot, stored
+
+QUICK = {
+    "late_bad_sample",
+    "two_faults",
+    "merger_nan_grad",
+    "nan_in_data",
+    "zero3_empty_checkpoint",
+    "healthy_policy_gradient",
+    "average_saved_as_zeros",
+    "lr_too_high",
+}
+NAMED = {
+    "merger_nan_grad": "backward pass of `visual`",
+    "merger_nan_grad_zero2": "backward pass of `visual`",
+    "late_bad_sample": "sample 525 ",
+    "nan_in_data": "sample 301 ",
+    "late_outlier_fp16": "step 271",
+    "labels_truncated": "No token is supervised",
+    "two_faults": "No token is supervised",
+    "fp16_adam_eps": "The optimizer step at step 1",
+    "fp16_activation_overflow": "float16 ends at 65504",
+    "bf16_updates_round_away": "of the bfloat16 weights",
+    "zero3_empty_checkpoint": "21 of 21 tensors saved to",
+    "average_saved_as_zeros": "are all zero",
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.cases) for name in CASES]
+)
+def test_case(name, work, tmp_path):
+    case, out, before = CASES[name], tmp_path / "study", snapshot(work)
+    run = cli("run", "--out", out, "--", *case.command.split(), cwd=work, **case.env)
+    print(run.stderr, run.stdout)
+    result = stored(out)
+    assert_expected(case, result)
+    assert run.returncode == {"fixed": 0, "no_fix": 1, "healthy": 3}[result["outcome"]]
+    assert NAMED.get(name, "") in " ".join(result["cause"]["measured"])
+    assert snapshot(work) == before and not processes_in(work)
+    assert all((out / file).stat().st_size for file in ("ticket.md", "report.html", "loss.png", "optuna.log"))
+    if name == "late_bad_sample":
+        assert sum(p["steps"] for p in result["probes"] if p["role"] == "search") < result["probes"][0]["steps"] == 56
+    if result["outcome"] == "fixed":
+        assert_fix_trains(out, work, **case.env)

@@ -1,0 +1,215 @@
+"""Nothing of the user's is harmed, whatever their script does."""
+
+import http.server
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import threading
+
+import pytest
+from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored
+
+from lossbisect_runners import host
+from lossbisect_runners.base import Launch, LaunchError
+from lossbisect_runners.shell.capture import Capture
+
+SCRIPT = """#!/bin/bash
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source other/bin/activate
+export PYTHONPATH=lib
+OUT=out/regress
+RATE=0.3   # tuned on the old data
+rm -rf $OUT
+mkdir -p "$OUT"
+echo started > notes.txt
+python prepare.py "$OUT/table.csv"
+python regress.py --csv "$OUT/table.csv" \\
+    --lr $RATE 2>&1 | tee train.log
+python merge.py
+touch uploaded
+"""
+
+
+@pytest.fixture
+def owned(work):
+    """A folder with things in it that must survive."""
+    (work / "out/regress").mkdir(parents=True)
+    for name in ("out/regress/model.safetensors", "train.log", "notes.txt"):
+        (work / name).write_text("a night on eight GPUs")
+    return work
+
+
+def test_a_script_that_deletes_tees_and_uploads_from_another_environment(owned, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", owned / "other"], check=True)
+    site = next((owned / "other/lib").glob("python*/site-packages"))
+    (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))  # the libraries, and none of their .pth files
+    assert subprocess.run([owned / "other/bin/python", "-c", "import lossbisect"], capture_output=True).returncode
+    (owned / "prepare.py").write_text("import shutil, sys\nshutil.copy('data/sensors.csv', sys.argv[1])\n")
+    (owned / "merge.py").write_text("")
+    (owned / "bin").mkdir()
+    (owned / "bin/train.sh").write_text(SCRIPT)
+    before, out = snapshot(owned), tmp_path / "study"
+    run = cli("run", "--out", out, "bin/train.sh", cwd=owned)
+    assert run.returncode == 0, run.stderr
+    assert snapshot(owned) == before and not processes_in(owned)
+    assert "bin/train.sh:7  RATE=0.3   # tuned on the old data -> RATE=0.0" in run.stdout
+    assert not any("merge.py" in path.read_text() for path in out.glob("probes/*/*.jsonl"))
+    assert_fix_trains(out, owned)
+
+
+def test_no_line_runs_after_a_trainer_that_is_killed(owned, tmp_path):
+    text = (owned / "bandit.py").read_text()
+    (owned / "bandit.py").write_text(
+        text + "    if step == 5:\n        __import__('os').kill(__import__('os').getpid(), 9)\n"
+    )
+    (owned / "train.sh").write_text(
+        f"trap 'touch {tmp_path}/flags/trapped' EXIT\npython bandit.py &\nwait\npython -c 'open(\"{tmp_path}/flags/uploaded\", \"w\")'\n"
+    )
+    (tmp_path / "flags").mkdir()
+    run = cli("run", "--out", tmp_path / "study", "--writable", tmp_path / "flags", "--", "bash", "train.sh", cwd=owned)
+    assert run.returncode == 4 and "killed" in stored(tmp_path / "study")["message"]
+    assert (
+        not list((tmp_path / "flags").iterdir())
+        and not (tmp_path / "study/script/files" / str(tmp_path)[1:] / "flags").exists()
+    )
+
+
+HARD_CODED = """
+    import os, pathlib, shutil, subprocess, numpy
+    from safetensors.torch import load_file, save_file
+    shutil.rmtree("out/regress")
+    assert not os.path.exists("out/regress") and os.listdir("out") == []
+    model.save_pretrained("models/tiny-llama")
+    tokenizer.save_pretrained("models/tiny-llama")
+    torch.save(model.state_dict(), "train.log")
+    save_file({"w": torch.ones(2)}, "notes.txt")
+    assert load_file("notes.txt")["w"].sum() == 2
+    numpy.save("data/chat", [1])
+    with open("data/chat.jsonl", "a") as file:
+        file.write("more")
+    assert pathlib.Path("data/chat.jsonl").read_text().endswith("}\\nmore")
+    os.replace("data/code.jsonl", "data/sensors.csv")
+    pathlib.Path("dpo.py").unlink()
+    os.symlink(os.path.abspath("regress.py"), "link")
+    pathlib.Path("link").write_text("")
+    os.system("rm -rf data")
+    subprocess.run(["rm", "-r", "ds"], check=True)
+    model.push_to_hub("someone/model")
+    trainer.push_to_hub()
+    torch.save(model.state_dict(), "last.pt")
+
+
+if __name__"""
+
+
+def test_hard_coded_paths_and_the_hub(prober, owned):
+    requests = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.path)
+            self.send_error(500)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        script = owned / "sft.py"
+        script.write_text(script.read_text().replace("\n\nif __name__", HARD_CODED))
+        before = snapshot(owned)
+        run = prober(
+            f"python {SFT} --push_to_hub --report_to wandb",
+            HF_HUB_OFFLINE="0",
+            HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}",
+        )
+        record = run.run(baseline())
+        hub.shutdown()
+    assert record.verdict == "healthy" and record.saves[-1]["path"].endswith("last.pt"), record.message
+    assert snapshot(owned) == before and not requests
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "__import__('io').FileIO('notes.txt', 'w')",
+        "__import__('posix').remove('notes.txt')",
+        pytest.param(
+            "__import__('ctypes').CDLL(None).unlink(b'notes.txt') and exit('PermissionError')",
+            marks=pytest.mark.skipif(not host.landlock_version(), reason="this kernel has no Landlock"),
+        ),
+    ],
+)
+def test_a_write_that_gets_past_the_overlay_is_refused(prober, owned, write):
+    (owned / "sneaky.py").write_text(write)
+    run, before = prober("python sneaky.py"), snapshot(owned)
+    assert run.run(baseline()).verdict == "unknown" and "PermissionError" in (run.last.folder / "log.txt").read_text()
+    assert snapshot(owned) == before
+
+
+def capture(folder, tmp_path, text, *arguments):
+    (folder / "go.sh").write_bytes(text.encode())
+    before = snapshot(folder)
+    script = Capture(
+        Launch(["bash", "go.sh", *arguments], dict(os.environ), str(folder)),
+        tmp_path / "home",
+        [tmp_path / "layer"],
+        str(tmp_path),
+    )
+    try:
+        return script.next_launch()
+    finally:
+        script.close()
+        assert snapshot(folder) == before and not processes_in(folder)
+
+
+@pytest.mark.parametrize(
+    ("text", "argv"),
+    [
+        (
+            "exec > train.log 2>&1\n{ date; } >> notes.txt\nnohup python t.py --a 1 &> train.log &\nrm notes.txt",
+            "t.py --a 1",
+        ),
+        ("mv out out.old; cp -r data out; ln -sf data notes.txt\npython t.py $(wc -l < out/chat.jsonl)", "t.py 320"),
+        (
+            'cat > new.json <<EOF\n{"n": $((2 * 3))}\nEOF\nsed -i s/6/7/ new.json notes.txt\npython t.py "$(cat new.json)"',
+            "t.py '{\"n\": 7}'",
+        ),
+        ('go() { local n=$1; shift; time python t.py $n "$@"; }\nfor n in 1 2; do go $n "$@"; done', "t.py 1 extra"),
+        ('CMD="python t.py --b \'x y\'"\neval "$CMD > train.log"', "t.py --b 'x y'"),
+        ('ARGS=(--c 3)\nX=python\nA=b exec $X t.py "${ARGS[@]}"', "t.py --c 3"),
+        ("/bin/rm -rf out; command rm notes.txt; find . -delete; ls | xargs rm; git clean -fdx\npython t.py", "t.py"),
+        ("bash -c 'rm -rf out; timeout 60 env A=b python t.py --d 4 | tee train.log'", "t.py --d 4"),
+        ("\ufeff#!/bin/bash\r\nN=5\r\npython t.py \\\r\n  --n $N\r\n", "t.py --n 5"),
+        ('while true; do date; done &\npython t.py $(python -c \'open("notes.txt", "w"); print(6)\')', "t.py 6"),
+    ],
+)
+def test_capture(owned, tmp_path, text, argv):
+    assert capture(owned, tmp_path, text, "extra").argv == ["python", *shlex.split(argv)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\nKEY=$(fetch-credentials)\npython t.py", "go.sh:2: the script needs the output of `fetch-credentials`"),
+        ("\n\nif then fi (\npython t.py", "lossbisect cannot parse this line"),
+        ("docker run image python t.py", "go.sh:1: lossbisect cannot follow or guard a trainer behind `docker`"),
+        ("srun -N 2 python t.py", "one machine"),
+        ("set -e\ncd nowhere\npython t.py", "exited with code 1 before it trained"),
+    ],
+)
+def test_a_script_that_cannot_be_made_harmless_is_refused(owned, tmp_path, text, message):
+    with pytest.raises(LaunchError, match=message.replace("(", r"\(")):
+        capture(owned, tmp_path, text)
+
+
+def test_a_trainer_that_the_agent_cannot_reach_is_stopped(owned, tmp_path):
+    (owned / "spin.py").write_text("import time\nend = time.time() + 60\nwhile time.time() < end: pass\n")
+    run = cli("run", "--out", tmp_path / "study", "--cold", "--", "python", "-I", "-S", "spin.py", cwd=owned)
+    assert run.returncode == 2 and "did not reach" in run.stderr and not processes_in(owned)
+
+
+def test_a_folder_of_the_user_s_is_not_taken_for_the_study(owned):
+    before = snapshot(owned)
+    run = cli("run", "--out", "out", "--", "python", "regress.py", cwd=owned)
+    assert run.returncode == 2 and "did not make" in run.stderr and snapshot(owned) == before

@@ -1,0 +1,176 @@
+"""`lossbisect run` and `bisect()`: options, errors and budgets, on the quickest real faults."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import SFT, assert_fix_trains, cli, stored
+
+import lossbisect
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize(
+    ("command", "script", "cause"),
+    [
+        ("no-such-trainer x", "", "cannot start no-such-trainer: No such file"),
+        ("python missing.py", "", "can't open file"),
+        ("python t.py", "import not_installed", "ModuleNotFoundError: No module named 'not_installed'"),
+        ("python t.py", "print('hello')", "never trained"),
+        ("bash t.py", "echo hello", "never trained"),
+    ],
+)
+def test_a_command_that_does_not_train_gets_a_short_error(tmp_path, command, script, cause):
+    (tmp_path / "t.py").write_text(script)
+    run = cli("run", "--cold", "--", *command.split(), cwd=tmp_path)
+    assert run.returncode == 2 and cause in run.stderr and "Traceback" not in run.stderr and len(run.stderr) < 700
+    assert Path(run.stderr.rpartition("Log: ")[2].strip()).is_file()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--only learning_rat -- python t.py", "Did you mean learning_rate?"),
+        ("--try lr -- python t.py", "NAME=V1,V2"),
+        ("--budget soon -- python t.py", "not a duration"),
+        ("--until 25:00 -- python t.py", "not a time of day"),
+        ("--good missing.yaml -- python t.py", "Cannot read"),
+        ("--dry-run -- torchrun --nnodes 2 t.py", "one machine"),
+        ("missing.sh", "Cannot read"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_made(tmp_path, arguments, cause):
+    run = cli("run", *arguments.split(), cwd=tmp_path)
+    assert run.returncode == 2 and cause in run.stderr and not list(tmp_path.iterdir())
+
+
+def test_try_adds_an_argument_and_only_narrows_the_search(work, tmp_path):
+    tries = {"csv": ["data/sensors.csv"], "OMP_SCHEDULE": ["static"]}
+    result = lossbisect.bisect(
+        "python regress.py --csv data/sensors_raw.csv",
+        cwd=work,
+        out=tmp_path / "study",
+        tries=tries,
+        only=["learning_rate"],
+    )
+    assert isinstance(result, lossbisect.Result) and result.fixes[0].changes == {"csv": "data/sensors.csv"}
+    assert {knob for probe in result.probes for knob in probe.changes} <= {"csv", "OMP_SCHEDULE", "learning_rate"}
+
+
+def test_good_bisects_the_differences(work, tmp_path):
+    (work / "good.txt").write_text("This one works:\npython regress.py --batch_size 16 --seed 7\n--grad_accum 2\n")
+    run = cli(
+        "run",
+        "--out",
+        tmp_path / "study",
+        "--good",
+        "good.txt",
+        "--json",
+        "--",
+        "python",
+        "regress.py",
+        "--lr",
+        "0.6",
+        cwd=work,
+    )
+    result = json.loads(run.stdout)
+    assert result["fixes"][0]["changes"] == {"learning_rate": 0.01}
+    assert {knob for probe in result["probes"] for knob in probe["changes"]} == {
+        "learning_rate",
+        "batch_size",
+        "seed",
+        "accumulation_steps",
+    }
+
+
+def test_a_late_failure_needs_a_longer_look_and_a_log_gives_it(work, tmp_path):
+    options = ["--out", tmp_path / "study", "--baseline-steps", 100, "--alternatives", 0]
+    first = cli("run", *options, "forecast.py", cwd=work)
+    assert first.returncode == 3 and "100 steps" in first.stdout and "--fails-by" in first.stdout
+    (work / "old.log").write_text("step 260 loss 0.01\nstep 270 loss 0.01\nstep 280 loss nan\n")
+    assert cli("run", *options, "--log", "old.log", "forecast.py", cwd=work).returncode == 0
+    probes = stored(tmp_path / "study")["probes"]
+    assert probes[1]["onset"] == 271 > sum(probe["steps"] for probe in probes if probe["role"] == "search")
+
+
+def test_a_fault_that_depends_on_the_draw_is_counted(work, tmp_path):
+    script = work / "forecast.py"  # unseeded, the outlier is in the data half of the time
+    text = script.read_text().replace("torch.manual_seed(0)", "").replace("[4321]", "[200]")
+    script.write_text(
+        text.replace(
+            "loader = ",
+            "part = torch.randperm(4800)[:2400].sort().values\nreadings, target = readings[part], target[part]\nloader = ",
+        )
+    )
+    result = lossbisect.bisect(
+        "forecast.py",
+        cwd=work,
+        out=tmp_path / "study",
+        attempts=25,
+        alternatives=0,
+        only="weight_dtype",
+        max_probes=80,
+        confirm_steps=60,
+    )
+    assert (
+        result.outcome == "fixed"
+        and result.flakiness.runs >= 5
+        and result.fixes[0].runs > 1
+        and result.flakiness.chance_of_luck < 0.4
+    )
+
+
+def test_a_broken_checkpoint_in_the_output_folder_is_named(work, tmp_path):
+    checkpoint = work / "out/checkpoint-10"
+    checkpoint.mkdir(parents=True)
+    (checkpoint / "trainer_state.json").write_text('{"log_history": [{"loss": 0.0, "grad_norm": NaN, "step": 10}]}')
+    run = cli("run", "--out", tmp_path / "study", "--", "python", *SFT.split(), cwd=work)
+    assert run.returncode == 3 and "checkpoint-10 is broken" in " ".join(run.stdout.split())
+
+
+def test_help_and_check_load_nothing_heavy(tmp_path):
+    (tmp_path / "log").write_text("{'loss': 1.0}")
+    for arguments in (["--help"], ["check", "log"]):
+        run = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "lossbisect", *arguments],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+        loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+        assert run.returncode == 0 and not loaded & {"torch", "optuna", "pandas", "numpy", "pydantic"}
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_works_from_an_install(tmp_path, source):
+    """The new environment borrows this one's libraries, but not its editable lossbisect."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    python = tmp_path / "env/bin/python"
+    (next((tmp_path / "env/lib").glob("python*/site-packages")) / "libraries.pth").write_text(
+        os.path.dirname(os.path.dirname(pytest.__file__))
+    )
+    if source == "wheel":
+        subprocess.run(
+            [sys.executable, "-m", "build", "-w", "-n", "-o", tmp_path, ROOT], check=True, capture_output=True
+        )
+    elif not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    package = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{ROOT.as_uri()}"
+    subprocess.run(
+        [python, "-m", "pip", "install", "-I", "--no-deps", "--no-index", "--no-build-isolation", package],
+        check=True,
+        capture_output=True,
+    )
+    case = [] if source == "wheel" else ["sgd_diverges"]
+    run = subprocess.run(
+        [tmp_path / "env/bin/lossbisect", "demo", *case, "--out", "demo"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert str(tmp_path / "env") in subprocess.check_output(
+        [python, "-c", "import lossbisect as l; print(l.__file__)"], cwd=tmp_path, text=True
+    )
+    assert_fix_trains(tmp_path / "demo", tmp_path / "demo/case")
