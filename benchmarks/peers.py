@@ -1,4 +1,4 @@
-"""The searches that lossbisect is compared with. Each gets remedies and `works(set)`, and returns the set it settles on.
+"""The searches that lossbisect is compared with. Each gets `works(set)`, and returns the set that it settles on.
 
 TPE and random search cannot tell when to stop, so they are stopped for free the moment that they draw a minimal fix.
 """

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 from hypothesis import settings
-from prober import Prober
 
 from lossbisect import demo
 from lossbisect_runners.base import Launch
 from lossbisect_runners.local import LocalRunner
+from prober import Prober
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import pytest
-from support import CASES, SFT, TORCHRUN, baseline, change
 
 from lossbisect.health import logs
 from lossbisect.search.probes import Request
 from lossbisect_runners import sandbox
+from support import CASES, SFT, TORCHRUN, baseline, change
 
 
 def losses(record):
@@ -135,7 +135,10 @@ def test_one_of_two_ranks_goes_nan(prober, work, launcher):
     script.write_text(
         text.replace(
             "model = get_peft",
-            "model.model.layers[0].mlp.register_forward_hook(lambda m, i, o: (o * 1000).half().float() / 1000)\nmodel = get_peft",
+            (
+                "model.model.layers[0].mlp.register_forward_hook(lambda m, i, o: "
+                "(o * 1000).half().float() / 1000)\nmodel = get_peft"
+            ),
         )
     )
     run = prober(f"{launcher} finetune_lora.py", LOCAL_SIZE="2")
@@ -200,7 +203,7 @@ def test_a_loss_scaler_s_skips_are_seen_and_the_loss_is_unscaled(prober, work):
     [
         ("start", "as they were before training"),
         ("{k: v / 0 for k, v in policy.state_dict().items()}", "non-finite"),
-        ("policy.state_dict()", "learning not yet shown"),
+        ("policy.state_dict()", "-0.0105 -> "),
     ],
 )
 def test_saves_are_judged(prober, work, saved, detail):

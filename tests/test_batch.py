@@ -15,7 +15,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CASES, FIXTURES, assert_expected, cli, command, processes_in, stored, wait_for
 
 from lossbisect.errors import InputError
 from lossbisect.study import jobs
@@ -25,6 +24,7 @@ from lossbisect.study.limits import seconds_until
 from lossbisect_runners import guard, launchers
 from lossbisect_runners.base import Launch
 from lossbisect_runners.slots import Want, assign
+from support import CASES, FIXTURES, assert_expected, cli, command, processes_in, stored, wait_for
 
 DIVERGES = CASES["sgd_diverges"]
 FIVE = [
@@ -137,7 +137,10 @@ def test_a_full_disk(work, tmp_path):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
         pytest.skip("a small file system cannot be mounted here")
     fill = f"(until [ -d {disk}/study/probes/002 ]; do sleep 0.05; done; cat /dev/zero > {disk}/filler) 2>/dev/null &"
-    script = f"mount -t tmpfs -o size=40m none {disk}; {fill} {words}; echo first=$?; rm {disk}/filler; {words}; echo second=$?"
+    script = (
+        f"mount -t tmpfs -o size=40m none {disk}; {fill} {words}; echo first=$?; rm {disk}/filler; {words}; "
+        "echo second=$?"
+    )
     run = subprocess.run(["unshare", "-Urm", "bash", "-c", script], cwd=work, capture_output=True, text=True)
     assert (
         "first=2" in run.stdout
@@ -214,7 +217,10 @@ def test_a_launch_gets_its_own_gpus_and_port(line, placed, needed):
 def test_gpus_and_ports_that_the_script_hard_codes_become_the_probe_s_own(work, tmp_path):
     seen = tmp_path / "seen"
     seen.mkdir()
-    head = f"import os\nos.environ.update(CUDA_VISIBLE_DEVICES='0', MASTER_PORT='29500')\nopen('{seen}/' + os.environ['CUDA_VISIBLE_DEVICES'] + ' ' + os.environ['MASTER_PORT'], 'w')\n"
+    head = (
+        "import os\nos.environ.update(CUDA_VISIBLE_DEVICES='0', MASTER_PORT='29500')\n"
+        f"open('{seen}/' + os.environ['CUDA_VISIBLE_DEVICES'] + ' ' + os.environ['MASTER_PORT'], 'w')\n"
+    )
     (work / "pinned.py").write_text(head + (work / "bandit.py").read_text())
     listed = [
         {"name": name, "file": "pinned.py", "gpus": count, "writable": str(seen), "baseline_steps": 5}

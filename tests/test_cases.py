@@ -1,6 +1,7 @@
 """Every built-in case, through the command line, with no option but --out."""
 
 import pytest
+
 from support import CASES, assert_expected, assert_fix_trains, cli, processes_in, snapshot, stored
 
 QUICK = {

@@ -35,7 +35,11 @@ def falls(n):
 FAILURES = {
     "nan": (dict(loss=lambda n: falls(n) if n < 56 else math.nan), "nan", 56),
     "inf": (dict(loss=lambda n: math.inf), "nan", 1),
-    "sudden zero": (dict(loss=lambda n: falls(n) if n < 20 else 0.0, grad_norm=0.0), "zero_loss", 20),
+    "sudden zero": (
+        dict(loss=lambda n: falls(n) if n < 20 else 0.0, grad_norm=lambda n: float(n < 20)),
+        "zero_loss",
+        20,
+    ),
     "explosion": (dict(loss=lambda n: 5.8 if n < 3 else 68.0 * n), "diverged", 3),
     "rebound below the start": (dict(loss=lambda n: falls(3 * n) if n < 70 else 2.5, noise=0.1), "diverged", 70),
     "jump that stays": (dict(loss=lambda n: 3.8 if n == 1 else 5.0, noise=0.3), "diverged", 2),

@@ -6,14 +6,15 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import threading
 
 import pytest
-from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored
 
 from lossbisect_runners import host
 from lossbisect_runners.base import Launch, LaunchError
 from lossbisect_runners.shell.capture import Capture
+from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored
 
 SCRIPT = """#!/bin/bash
 set -euo pipefail
@@ -55,7 +56,7 @@ def test_a_script_that_deletes_tees_and_uploads_from_another_environment(owned, 
     run = cli("run", "--out", out, "bin/train.sh", cwd=owned)
     assert run.returncode == 0, run.stderr
     assert snapshot(owned) == before and not processes_in(owned)
-    assert "bin/train.sh:7  RATE=0.3   # tuned on the old data -> RATE=0.0" in run.stdout
+    assert "bin/train.sh:7  RATE=0.3 -> RATE=0.0" in run.stdout
     assert not any("merge.py" in path.read_text() for path in out.glob("probes/*/*.jsonl"))
     assert_fix_trains(out, owned)
 
@@ -66,7 +67,8 @@ def test_no_line_runs_after_a_trainer_that_is_killed(owned, tmp_path):
         text + "    if step == 5:\n        __import__('os').kill(__import__('os').getpid(), 9)\n"
     )
     (owned / "train.sh").write_text(
-        f"trap 'touch {tmp_path}/flags/trapped' EXIT\npython bandit.py &\nwait\npython -c 'open(\"{tmp_path}/flags/uploaded\", \"w\")'\n"
+        f"trap 'touch {tmp_path}/flags/trapped' EXIT\npython bandit.py &\nwait\n"
+        f'python -c \'open("{tmp_path}/flags/uploaded", "w")\'\n'
     )
     (tmp_path / "flags").mkdir()
     run = cli("run", "--out", tmp_path / "study", "--writable", tmp_path / "flags", "--", "bash", "train.sh", cwd=owned)
@@ -81,7 +83,7 @@ HARD_CODED = """
     import os, pathlib, shutil, subprocess, numpy
     from safetensors.torch import load_file, save_file
     shutil.rmtree("out/regress")
-    assert not os.path.exists("out/regress") and os.listdir("out") == []
+    assert not os.path.exists("out/regress") and "regress" not in os.listdir("out")
     model.save_pretrained("models/tiny-llama")
     tokenizer.save_pretrained("models/tiny-llama")
     torch.save(model.state_dict(), "train.log")
@@ -154,7 +156,7 @@ def capture(folder, tmp_path, text, *arguments):
         Launch(["bash", "go.sh", *arguments], dict(os.environ), str(folder)),
         tmp_path / "home",
         [tmp_path / "layer"],
-        str(tmp_path),
+        tempfile.mkdtemp(dir=tmp_path),
     )
     try:
         return script.next_launch()
@@ -172,7 +174,10 @@ def capture(folder, tmp_path, text, *arguments):
         ),
         ("mv out out.old; cp -r data out; ln -sf data notes.txt\npython t.py $(wc -l < out/chat.jsonl)", "t.py 320"),
         (
-            'cat > new.json <<EOF\n{"n": $((2 * 3))}\nEOF\nsed -i s/6/7/ new.json notes.txt\npython t.py "$(cat new.json)"',
+            (
+                'cat > new.json <<EOF\n{"n": $((2 * 3))}\nEOF\nsed -i s/6/7/ new.json notes.txt\n'
+                'python t.py "$(cat new.json)"'
+            ),
             "t.py '{\"n\": 7}'",
         ),
         ('go() { local n=$1; shift; time python t.py $n "$@"; }\nfor n in 1 2; do go $n "$@"; done', "t.py 1 extra"),

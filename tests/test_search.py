@@ -5,12 +5,12 @@ import math
 
 from hypothesis import given
 from hypothesis import strategies as st
-from simulation import Fault, generate
 
 from lossbisect.search.probes import Horizons, Outcome
 from lossbisect.search.procedure import Search
 from lossbisect.search.reproduce import Reproduction
 from lossbisect_spaces.model import LIKELY, PLAUSIBLE, POSSIBLE, REMOTE, Remedy, show
+from simulation import Fault, generate
 
 KNOBS = [f"k{n}" for n in range(9)]
 some = lambda most: st.frozensets(st.sampled_from(KNOBS), max_size=most)  # noqa: E731

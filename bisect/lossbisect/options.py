@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import pytimeparse2
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from lossbisect_spaces.knobs import KNOBS
 from lossbisect_spaces.model import Value
@@ -41,9 +42,9 @@ class Options(BaseModel):
 
     budget: Seconds = 2 * 3600
     max_probes: Count = 40
-    alternatives: int = Field(3, ge=0)
+    alternatives: int = Field(default=3, ge=0)
     only: list[str] = []
-    tries: dict[str, list[Value]] = Field({}, alias="try")
+    tries: dict[str, list[Value]] = Field(default={}, alias="try")
     good: str | None = None
     log: str | None = None
     fails_by: Count | None = None

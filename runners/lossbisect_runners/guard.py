@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
@@ -115,8 +116,13 @@ def main() -> None:
         os.close(orders["stdin"])
     copier = threading.Thread(target=_copy_log, args=(command.stdout, folder / "log.txt"), daemon=True)
     copier.start()
-    for wait in (command.wait, lambda: os.read(0, 1)):
-        threading.Thread(target=lambda wait=wait: (wait(), done.set()), daemon=True).start()
+
+    def until(ended: Callable[[], object]) -> None:
+        ended()
+        done.set()
+
+    for ended in (command.wait, lambda: os.read(0, 1)):
+        threading.Thread(target=until, args=(ended,), daemon=True).start()
     seen: set[psutil.Process] = set()
     while not done.wait(0.5):
         if not host.LINUX:
@@ -126,6 +132,5 @@ def main() -> None:
     copier.join(5)
     if orders["remove"]:
         shutil.rmtree(orders["remove"], ignore_errors=True)
-    if code is not None:
-        with contextlib.suppress(OSError):
-            (folder / "exit-code").write_text(str(code))
+    with contextlib.suppress(OSError):
+        (folder / "exit-code").write_text(str(-signal.SIGTERM if code is None else code))

@@ -108,7 +108,8 @@ def _check_reached(guard: int, folder: Path) -> None:
                 and process.pid not in {h["pid"] for h in hellos(folder)}
             ):
                 raise LaunchError(
-                    f"The agent did not reach `{' '.join(words[:4])}`, so it was stopped before it could run unguarded. "
+                    f"The agent did not reach `{' '.join(words[:4])}`, "
+                    "so it was stopped before it could run unguarded. "
                     "Remove -I, -E or -S from that command, and let it inherit PYTHONPATH and LOSSBISECT_PROBE."
                 )
     except psutil.Error:  # a process ended while we looked

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import pickle
+import signal
 import subprocess
 import tempfile
 import time
@@ -116,7 +117,7 @@ def run_on_node(folder: Path) -> None:
             runner.submit(job)
             while _driver_is_alive(folder, seen):
                 if ended := runner.poll(job):
-                    if ended.code != -15:  # SIGTERM is Slurm taking the node back: the job counts as lost
+                    if ended.code not in (-signal.SIGTERM, 128 + signal.SIGTERM):  # else Slurm took the node back
                         (folder / "ended").write_text(str(ended.code))
                     return
                 time.sleep(0.1)

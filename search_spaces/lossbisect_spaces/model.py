@@ -72,7 +72,7 @@ class Evidence:
 
     @property
     def uses_fp16(self) -> bool:
-        return self["weight_dtype"] == "float16" or self["mixed_precision"] == "fp16"
+        return bool(self["weight_dtype"] == "float16" or self["mixed_precision"] == "fp16")
 
     @property
     def numeric(self) -> bool:

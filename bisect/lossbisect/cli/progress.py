@@ -54,7 +54,10 @@ class Progress(Listener):
             left = _USUAL_PROBES * (startup + 0.6 * steps * (record.step_seconds or 0))
             self._say(
                 study,
-                f"Plan      about {_USUAL_PROBES} more probes, about {status.duration(left)}. Your files, W&B and the Hub are not touched.",
+                (
+                    f"Plan      about {_USUAL_PROBES} more probes, about {status.duration(left)}. Your files, "
+                    "W&B and the Hub are not touched."
+                ),
             )
         for note in study.state.notes:
             self._say(study, f"Guard     {note}")

@@ -30,7 +30,8 @@ def report(path: Path, kind: str, project: str | None, bundle: bool) -> None:
 
     if names := job_names(path):
         raise InputError(
-            f"{path} is a batch: its summary is {path / 'summary.md'}. For a report, name a job's folder, such as {path / names[0]}."
+            f"{path} is a batch: its summary is {path / 'summary.md'}. For a report, name a job's folder, "
+            f"such as {path / names[0]}."
         )
     folder = Folder(path)
     result = stored_result(folder)

@@ -156,7 +156,8 @@ class Findings:
         largest, where = max(((peak, module) for module, peak, _ in peaks if math.isfinite(peak)), default=(0, ""))
         if largest and dtype in _LIMITS and (dtype == "float16" or largest > 1e30):
             self.cause.measured.append(
-                f"The largest output before it was {largest:.3g}, of {_name(where)}; {dtype} ends at {_LIMITS[dtype]:g}."
+                f"The largest output before it was {largest:.3g}, of {_name(where)}; "
+                f"{dtype} ends at {_LIMITS[dtype]:g}."
             )
             self.cause.activations = [(module, peak) for module, peak, _ in peaks][-_ACTIVATIONS:]
             self.cause.activation_limit = _LIMITS[dtype]

@@ -89,7 +89,10 @@ def check(path: Path) -> Checked:
     for defect, names in found.items():
         if defect in tensors.DEFECTS:
             return _bad(
-                f"{len(names)} of {total} tensors are {tensors.DEFECTS[defect]}: {', '.join(names[:3])}{', ...' * (len(names) > 3)}",
+                (
+                    f"{len(names)} of {total} tensors are {tensors.DEFECTS[defect]}: "
+                    f"{', '.join(names[:3])}{', ...' * (len(names) > 3)}"
+                ),
                 defect,
             )
     if adapters and len(found.get("untrained", [])) == adapters:  # some may be zero: a module that no sample uses

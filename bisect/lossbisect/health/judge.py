@@ -221,7 +221,7 @@ class Judge:
         if curve.signed:
             return not_shown
         # Without held batches noise can hide learning, so it takes weights that hardly moved, or a long flat curve.
-        flat = bool(self._held) or drift < 1e-3 or (high < 2 * _CLEAR_GAIN and curve.count >= 100)
+        flat = bool(self._held) or drift < 1e-3 or (high < _CLEAR_GAIN and curve.count >= 100)
         excused = warming_up or self.resumed or curve.count < 10
         slow_but_sound = not standard.baseline and (self.peak_lr <= 2e-6 or (gain > 0 and not rounding))
         if not standard.must_learn and (not flat or excused or slow_but_sound):

@@ -58,12 +58,13 @@ def judge(records: Iterable[Entry]) -> Checked:
     head = list(itertools.islice(entries, 2))
     if not head:
         raise InputError(
-            "no loss was found in it. Give a UTF-8 console log, trainer_state.json, trainer_log.jsonl or a table with step and loss columns"
+            "no loss was found in it. Give a UTF-8 console log, trainer_state.json, "
+            "trainer_log.jsonl or a table with step and loss columns"
         )
     gap = max(1, head[-1].step - head[0].step)
     curve = Curve(window=3 if gap >= 5 else 10)
     zero, bad_norm, no_gradient = Streak(), Streak(), Streak()
-    level_before_zero, norms_at_zero, last = math.inf, set(), head[0]
+    level_before_zero, norms_at_zero, last = math.inf, set[float](), head[0]
 
     def found(kind: str, step: int, detail: str, causes: str | None = None) -> Checked:
         return Checked(kind, step, detail, _LIKELY[causes or kind], last.step)
@@ -97,8 +98,8 @@ def judge(records: Iterable[Entry]) -> Checked:
         return found("stalled", no_gradient.since, f"grad_norm is 0 from step {no_gradient.since} on", "no_gradient")
     figures = f"the loss goes from {curve.start:.4g} to {curve.level:.4g} by step {last.step}"
     low, high = curve.gain()
-    if onset := curve.rebounded_at(lasting=3 if gap >= 5 else 10) or curve.exploded_at():
-        return found("diverged", onset, f"{figures}; its best level was {curve.best:.4g}")
+    if rise := curve.rebounded_at(lasting=3 if gap >= 5 else 10) or curve.exploded_at():
+        return found("diverged", rise, f"{figures}; its best level was {curve.best:.4g}")
     if curve.signed or not curve.start:
         return Checked(
             "healthy",

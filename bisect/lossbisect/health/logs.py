@@ -132,7 +132,8 @@ def _table(file: TextIO) -> Iterator[Entry]:
             continue
         if any(cells[width:]):
             raise InputError(
-                f"line {number}: rows were joined in the paste, or a number has a comma. Put each row on a line of its own"
+                f"line {number}: rows were joined in the paste, or a number has a comma. "
+                "Put each row on a line of its own"
             )
         if re.fullmatch(_NUMBER, loss, re.IGNORECASE):
             yield Entry(

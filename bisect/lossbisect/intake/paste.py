@@ -35,7 +35,8 @@ def pasted(text: str, name: str) -> list[str]:
     commands = {_gather(lines, start) for start in starts}
     if len(commands) > 1:
         raise InputError(
-            f"{name}: it has {len(commands)} launch commands (lines {', '.join(str(n + 1) for n in starts)}). Keep only the one that fails."
+            f"{name}: it has {len(commands)} launch commands (lines "
+            f"{', '.join(str(n + 1) for n in starts)}). Keep only the one that fails."
         )
     command = commands.pop()
     variables, exported, joined = _variables(lines[: starts[0]], name)
@@ -71,7 +72,8 @@ def _gather(lines: list[str], start: int) -> str:
             continue
         is_flag = re.match(r"--?[A-Za-z]", line)
         is_script = re.match(r"\S+\.(py|ya?ml)\s*(\s-|[\\`^]?$)", line) and not re.search(r"\.py\b", " ".join(parts))
-        if not (is_flag or is_script or (_CONTINUED.search(parts[-1]) and not gap and not line.startswith("```"))):
+        is_prose = re.fullmatch(r"```.*|(?:[^\W\d_]+[,.!?]? ){2,}.*|.*[!?\u3002]", line)
+        if not (is_flag or is_script or (_CONTINUED.search(parts[-1]) and not gap and not is_prose)):
             break
         parts.append(line)
         gap = False
@@ -138,6 +140,7 @@ def _split(text: str, name: str) -> list[str]:
             "[\u3002\uff0c\uff01\uff1f]", words[n]
         ):
             raise InputError(
-                f"{name}: the command seems to run on into a sentence at `{' '.join(tail)}`. Put the command on lines of its own."
+                f"{name}: the command seems to run on into a sentence at `{' '.join(tail)}`. "
+                "Put the command on lines of its own."
             )
     return words

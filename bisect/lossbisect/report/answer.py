@@ -8,7 +8,7 @@ import textwrap
 from lossbisect_spaces.model import show
 
 from ..study.folder import Folder
-from ..study.result import Result
+from ..study.result import Fix, Result
 from . import words
 
 _LABEL, _WIDTH = 10, 110
@@ -24,6 +24,10 @@ def nearby(path: os.PathLike[str]) -> str:
     return os.fspath(path) if relative.startswith("..") else relative
 
 
+def _price(fix: Fix, result: Result) -> str:
+    return ", ".join(filter(None, ["workaround" * fix.workaround, words.cost(fix, result), *fix.side_effects]))
+
+
 def render(result: Result, folder: Folder) -> str:
     rows: list[tuple[str, list[str]]] = []
     if result.symptom:
@@ -36,10 +40,7 @@ def render(result: Result, folder: Folder) -> str:
     rows += [("Why", result.cause.measured), ("Suspect", result.cause.suspected)]
     if result.fixes:
         rows += [("Checked", [words.checked(result)]), ("Cost", [words.cost(result.fixes[0], result)])]
-        also = [
-            f"{'; '.join(words.retype(fix))}  ({', '.join(filter(None, ['workaround' * fix.workaround, words.cost(fix, result), *fix.side_effects]))})"
-            for fix in result.fixes[1:]
-        ]
+        also = [f"{'; '.join(words.retype(fix))}  ({_price(fix, result)})" for fix in result.fixes[1:]]
         rows.append(("Also", also))
     else:
         rows.append(("Flaky", [words.flakiness(result)]))
@@ -50,14 +51,9 @@ def render(result: Result, folder: Folder) -> str:
     rows.append(("Warning", result.warnings))
     if result.fixes and (wording := result.fixes[0].wording):
         where = "" if wording.patch_folder == "." else f" -d {shlex.quote(wording.patch_folder)}"
-        patch = f"patch -p1{where} < {shlex.quote(nearby(folder.fix_patch))} && " if wording.patch else ""
         there = "" if os.getcwd() == result.run.folder else f"   (in {result.run.folder})"
-        rows.append(
-            (
-                "Apply",
-                [f"{patch}bash {shlex.quote(str(folder.fix_script) if there else nearby(folder.fix_script))}{there}"],
-            )
-        )
+        patch, script = (shlex.quote(str(p) if there else nearby(p)) for p in (folder.fix_patch, folder.fix_script))
+        rows.append(("Apply", [f"patch -p1{where} < {patch} && " * bool(wording.patch) + f"bash {script}{there}"]))
     rows.append(("Ticket", [nearby(folder.ticket)]))
     lines = []
     for label, texts in rows:

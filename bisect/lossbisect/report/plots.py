@@ -46,15 +46,17 @@ def _curve(axes: Axes, result: Result, column: int) -> None:
         points = [(point[0], value) for point in probe.curve if (value := point[column]) is not None]
         good = [(step, value) for step, value in points if math.isfinite(value)]
         finite += [value for _, value in good]
-        style = {"linewidth": 1.6, "marker": "o" if len(good) < 8 else None, "markersize": 4, "zorder": 4 - order}
         axes.plot(
-            [s for s, _ in points],
-            [v if math.isfinite(v) else math.nan for _, v in points],
+            [step for step, _ in points],
+            [value if math.isfinite(value) else math.nan for _, value in points],
             color=colour,
             label=label,
-            linestyle="-" if order or colour == _GOOD else (0, (4, 1.5)),
-            **style,
-        )  # type: ignore[arg-type]
+            linestyle="--" if colour == _BAD else "-",
+            linewidth=1.6,
+            marker="o" if len(good) < 8 else None,
+            markersize=4,
+            zorder=4 - order,
+        )
         if bad := [(step, value) for step, value in points if not math.isfinite(value)]:
             # Off the scale, where no reader can take it for a value.
             name = "NaN" if math.isnan(bad[0][1]) else "inf"

@@ -9,12 +9,16 @@ from typing import Any
 from ..study.result import Result
 
 REMOVED = "[removed]"
-_SECRET_WORD = r"token|secret|passw(?:or)?d|pwd_|passphrase|credentials?|api[_-]?key|(?:access|private|secret|auth|account|wandb|license)[_-]?key|auth(?:orization)?|cookie|webhook(?:_url)?|dsn|key"
+_SECRET_WORD = (
+    r"token|secret|passw(?:or)?d|pwd_|passphrase|credentials?|api[_-]?key|(?:access|private|secret|auth|account"
+    r"|wandb|license)[_-]?key|auth(?:orization)?|cookie|webhook(?:_url)?|dsn|key"
+)
 _SECRET_NAME = re.compile(
     rf"(?:^|.*[_.-]|.*(?=password|apikey|secret))(?:{_SECRET_WORD})(?:[_-](?:id|key|value))?", re.IGNORECASE
 )
 _HARMLESS_NAME = re.compile(
-    r"(?:.*[_.-])?(?:(?:pad|eos|bos|unk|sep|cls|mask|image|video|audio|special|start|end|stop|per|response|placeholder|initializer)[_-]token(?:[_-]id)?"
+    r"(?:.*[_.-])?(?:(?:pad|eos|bos|unk|sep|cls|mask|image|video|audio|special|start|end|stop|per|response"
+    r"|placeholder|initializer)[_-]token(?:[_-]id)?"
     r"|token[_-]id|(?:text|label|input|output|metric|sort|data|column|image|prompt|cache)[_-]key)",
     re.IGNORECASE,
 )
@@ -27,10 +31,12 @@ _HOST_NAME = re.compile(
 _VALUE = r"""'(?:[^']|'"'"')*'|"(?:\\.|[^"\\])*"|[^\s,;'"}\]]+"""
 # name=value, --name value, name: value and "name": value; and a shell word that is quoted whole, '--name=a b'.
 _SETTING = re.compile(
-    r"""(?P<open>(?<![^\s])')?(?<![\w.-])(?P<flag>--)?(?P<name>[A-Za-z_][\w.-]{0,80})(?(flag)(?:=|[ \t]+(?!-))|(?:=|["']?[ \t]*[:=][ \t]*))"""
+    r"""(?P<open>(?<![^\s])')?(?<![\w.-])(?P<flag>--)?(?P<name>[A-Za-z_][\w.-]{0,80})(?(flag)(?:="""
+    r"""|[ \t]+(?!-))|(?:=|["']?[ \t]*[:=][ \t]*))"""
 )
 _KEY_SHAPES = re.compile(
-    r"\b(?:hf_[A-Za-z0-9]{16,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"\b(?:hf_[A-Za-z0-9]{16,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
+    r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{30,}|wandb_v1_\w+|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?<=Bearer )[\w.~+/=-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
 )
@@ -142,12 +148,9 @@ class Redactor:
         text = _ADDRESS.sub(self._address, text)
         host, user = self._names.get("host", ""), self._names.get("user", "")
         for name, stand_in in ((host, "[host]"), (host.partition(".")[0], "[host]"), (user, "[user]")):
-            if len(name) > 1 and name not in ("root", "user", "host", "localhost"):
-                text = re.sub(
-                    rf"(?<![^\W_]){re.escape(name)}(?![^\W_])",
-                    lambda match, new=stand_in: self._remove("user or host name", match[0], new),
-                    text,
-                )  # type: ignore[misc]
+            word = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])")
+            if len(name) > 1 and name not in ("root", "user", "host", "localhost") and word.search(text):
+                text = word.sub(self._remove("user or host name", name, stand_in), text)
         return text
 
     def data(self, value: Any, name: str = "") -> Any:

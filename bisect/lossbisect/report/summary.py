@@ -43,7 +43,9 @@ def write_all(out: Path, results: dict[str, Result]) -> None:
         name if name == shown and (out / name / "report.html").exists() else None
         for name, shown in zip(results, table["job"], strict=True)
     ]
-    markdown = table.apply(lambda column: column.map(lambda value: ticket.cell(ticket.prose(str(value)))))
+    markdown = table.astype(str).apply(
+        lambda column: column.map(ticket.prose if column.name == "why" else ticket.plain)
+    )
     write(out / "summary.md", f"# {headline}\n\n{markdown.to_markdown(index=False, disable_numparse=True)}\n")
     write(out / "summary.csv", table.apply(lambda column: column.map(_inert)).to_csv(index=False).encode("utf-8-sig"))
     write(out / "summary.html", page.template("summary.html.j2").render(headline=headline, table=table, links=links))

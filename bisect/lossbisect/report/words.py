@@ -1,7 +1,5 @@
 """The sentences that every kind of report shares."""
 
-import os
-
 from lossbisect_spaces.model import show
 
 from ..study.result import Fix, Line, Result
@@ -59,11 +57,17 @@ def category(result: Result) -> str:
     return _CATEGORIES[result.cause.category]
 
 
+def _shared(first: list[str], second: list[str]) -> int:
+    return next(
+        (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
+
+
 def _differing(before: str, after: str) -> tuple[str, str]:
     """The words of two lines that differ, with the key or flag that leads up to them."""
     old, new = before.split(), after.split()
-    start = len(os.path.commonprefix([old, new]))  # type: ignore[type-var]
-    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))  # type: ignore[type-var]
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
     while start and (
         old[start - 1].endswith((":", "=")) or old[start - 1].startswith("--") or old[start : start + 1] == ["="]
     ):
@@ -127,7 +131,10 @@ def flakiness(result: Result) -> str:
     sentence = f"The command as given failed in {found.failures} of {found.runs} runs"
     if found.chance_of_luck is None:
         return sentence + "."
-    return f"{sentence}, and the fix in 0 of {result.fixes[0].runs}; a useless change would do that with a chance of {found.chance_of_luck:.1%}."
+    return (
+        f"{sentence}, and the fix in 0 of {result.fixes[0].runs}; "
+        f"a useless change would do that with a chance of {found.chance_of_luck:.1%}."
+    )
 
 
 def ruled_out(result: Result) -> list[str]:

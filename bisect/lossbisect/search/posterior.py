@@ -31,6 +31,7 @@ class Posterior:
         self._prior = self._mass.copy()
         self._safe = np.array([*(1 - remedy.risk for remedy in remedies), 1.0])
         self._covered = np.zeros(len(sets), bool)  # part of some probe that failed
+        self._cleared: set[int] = set()  # remedies that failed with nothing else there to mask them
         self._tried: set[Choice] = set()
         self._unknown: list[Choice] = []
 
@@ -57,6 +58,7 @@ class Posterior:
         broken = 1 - self._safe[list(choice)].prod() / self._safe[self._members].prod(axis=1)
         self._mass[inside] *= np.where(self._size == len(choice), 0, broken.clip(0))[inside] * (0.1 if unchanged else 1)
         self._covered |= inside
+        self._cleared |= choice if unchanged or len(choice) == 1 else set()
         covered = [changes for n in choice for changes in self._remedies[n].covers]
         milder = frozenset(n for n, remedy in enumerate(self._remedies) if remedy.changes in covered)
         self._mass[self._inside(choice | milder) & ~inside] *= 0.1
@@ -79,6 +81,11 @@ class Posterior:
         """Whether `choice` is a candidate that no probe has spoken against."""
         exact = self._inside(choice) & (self._size == len(choice))
         return bool((self._mass[exact] > 0.2 * self._prior[exact]).any()) and choice not in self._tried
+
+    def masked(self) -> list[Choice]:
+        """Remedies that have failed only in company that changed the failure, and so may have been hidden."""
+        alive = [n for n in range(len(self._remedies)) if n not in self._cleared and self._mass[n] > 0]
+        return [frozenset({n}) for n in sorted(alive, key=lambda n: -self._mass[n])]
 
     def exhausted(self, sizes: int) -> bool:
         """Whether every candidate of up to `sizes` remedies has been in a failed probe, and little doubt is left."""

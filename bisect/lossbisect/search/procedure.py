@@ -115,7 +115,8 @@ class Search:
             self._posterior.unknown(choice, culprits)
         else:
             was = self._failure
-            unchanged = (outcome.kind, outcome.onset) == (was.kind, was.onset)
+            sooner = (outcome.onset or 0) < 0.7 * (was.onset or 0)
+            unchanged = outcome.kind == was.kind and not sooner and not self._is_delayed(outcome)
             progress = self._is_delayed(outcome) or outcome.kind == "bad_checkpoint" != was.kind
             self._posterior.failed(choice, unchanged, progress or (unchanged and outcome.cause != was.cause))
 
@@ -140,7 +141,7 @@ class Search:
                 break
             if self._works(choice):
                 return choice
-        return None
+        return next(filter(self._works, self._posterior.masked()), None)
 
     def _refuted(self, choice: Choice) -> bool:
         return self._shown_by[choice].role == "confirm"

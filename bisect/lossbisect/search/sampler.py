@@ -45,7 +45,7 @@ def _all(remedies: list[Remedy]) -> Iterator[Remedy]:
 
 
 class BisectSampler(BaseSampler):
-    """Runs the search from the top on the finished trials, up to the first probe that it has no outcome for.
+    """Runs the search from the top on finished trials, up to the first probe that it has no outcome for.
 
     For a running trial it assumes the usual outcome and looks ahead, so spare slots have something to do. A wrong
     assumption wastes a probe and cannot change the answer, which rests on finished trials alone.
@@ -118,7 +118,7 @@ class BisectSampler(BaseSampler):
 
 
 class VerdictPruner(BasePruner):
-    """Ends a probe once its verdict is clear. It never compares losses between trials: the broken run has the lowest."""
+    """Ends a probe once its verdict is clear. It never compares losses: the broken run has the lowest."""
 
     def __init__(self) -> None:
         self.judges: dict[int, Callable[[], bool]] = {}

@@ -266,4 +266,7 @@ def _never_trained(record: Record, log: Path) -> str:
         return f"The command ended and never trained: it took no optimizer step.\nLog: {log}"
     if cause.startswith("cannot start"):
         return f"The program is missing.\nCause: {cause}\nLog: {log}"
-    return f"The command did not reach its first training step ({record.detail}).\nCause: {cause[:300] or 'it printed nothing'}\nLog: {log}"
+    return (
+        f"The command did not reach its first training step ({record.detail}).\nCause: "
+        f"{cause[:300] or 'it printed nothing'}\nLog: {log}"
+    )

@@ -77,7 +77,9 @@ def stored_result(folder: Folder) -> Result:
 def conclude(state: State, records: list[Record], plan: Plan | None, stopped: str | None) -> Result:
     """`stopped` says why the search did not run to its end."""
     by_key = {record.key: record for record in records if not record.retry}
-    shown = [record for record in records if record.retry in (None, "wording")]
+    shown = [
+        record for record in sorted(records, key=lambda record: record.number) if record.retry in (None, "wording")
+    ]
     findings = findings_of(records, state)
     baseline = findings.baseline if findings else next((r for r in reversed(shown) if r.role == "baseline"), None)
     fixes = [_fix(fix, by_key[fix.evidence.key], state) for fix in plan.fixes] if plan else []
@@ -134,7 +136,10 @@ def _outcome(
         return "no_fix", "None of the chosen knobs applies to this run."
     return (
         "no_fix",
-        "No setting that could be tested here fixes it. --try NAME=V1,V2 adds a setting, and --good FILE a run that works.",
+        (
+            "No setting that could be tested here fixes it. --try NAME=V1,V2 adds a setting, "
+            "and --good FILE a run that works."
+        ),
     )
 
 
@@ -249,4 +254,7 @@ def summary(state: State) -> str:
     weights += f" on {used['weight_dtype']}" if used["weight_dtype"] != setup["trainable_dtype"] else ""
     autocast = f", {used['mixed_precision']} mixed precision" if used["mixed_precision"] != "no" else ""
     resumed = f"; resumes from {os.path.basename(setup['resumed_from'])}" if "resumed_from" in setup else ""
-    return f"{loop}{sharding}, {setup['world']} process{'es' * (setup['world'] > 1)} on {setup['device']}; {weights}{autocast}{resumed}"
+    return (
+        f"{loop}{sharding}, {setup['world']} process{'es' * (setup['world'] > 1)} on {setup['device']}; "
+        f"{weights}{autocast}{resumed}"
+    )

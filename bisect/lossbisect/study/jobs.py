@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from ..errors import InputError
 from ..intake import files, orders
@@ -23,7 +24,7 @@ class _Job(Options):
     command: str | list[str | int | float] | None = None
     file: str | None = None
     cwd: str = "."
-    env: dict[str, str | bool | int | float] = {}
+    env: dict[str, str | bool | int | float] = Field(default={})
     gpus: Count | None = None
 
     @model_validator(mode="after")
@@ -44,14 +45,15 @@ class _Job(Options):
 
 def load(path: Path, out: Path, defaults: dict[str, Any] | None = None) -> list[Order]:
     try:
-        document = YAML().load(files.read_text(str(path), _LARGEST))
+        document: Any = YAML().load(files.read_text(str(path), _LARGEST))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(f"{path}:{mark.line + 1 if mark else 1}: {getattr(error, 'problem', error)}") from None
-    keys = {str(key).lower(): key for key in document} if isinstance(document, dict) else {}
+    keys = {str(key).lower(): key for key in getattr(document, "keys", list)()}
     for unknown in keys.keys() - {"jobs", "defaults"}:
         raise InputError(
-            f"{path}:{document.lc.key(keys[unknown])[0] + 1}: unknown key {unknown!r}; the file has `jobs` and `defaults`"
+            f"{path}:{document.lc.key(keys[unknown])[0] + 1}: unknown key {unknown!r}; "
+            "the file has `jobs` and `defaults`"
         )
     entries = document[keys["jobs"]] if "jobs" in keys else document
     shared = document[keys["defaults"]] or {} if "defaults" in keys else {}
@@ -73,7 +75,7 @@ def load(path: Path, out: Path, defaults: dict[str, Any] | None = None) -> list[
             where, message = problem(error)
             lines = (
                 m.lc.key(key)[0] + 1
-                for m in (entry, shared)
+                for m in list[Any]([entry, shared])
                 for key, _ in getattr(m, "non_merged_items", dict)()
                 if where and _name(key) == where[0]
             )

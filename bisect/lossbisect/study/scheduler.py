@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,10 +85,11 @@ class Scheduler:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _guarded(self, study: Bisection, action: Callable[[], object]) -> None:
+    @contextlib.contextmanager
+    def _guarding(self, study: Bisection) -> Iterator[None]:
         """One job's bad input is that job's answer, and no reason to stop the others."""
         try:
-            action()
+            yield
         except (InputError, LaunchError) as error:
             study.finish(None, error=str(error))
         except Exception as error:
@@ -104,10 +105,12 @@ class Scheduler:
         # An open study holds a warm server, so only a few more than can run are open at once.
         while self._waiting and len(self._active) < len(self._slots) + 3:
             self._active.append(study := self._waiting.pop(0))
-            self._guarded(study, study.open)
+            with self._guarding(study):
+                study.open()
         for study in self._active:
             if study.result is None:
-                self._guarded(study, study.tick)
+                with self._guarding(study):
+                    study.tick()
         self._stop_the_greedy()
         self._start_probes()
         for study in [study for study in self._active if study.result is not None]:
@@ -151,20 +154,18 @@ class Scheduler:
         for number, study in enumerate(self._active):
             if study.wants():
                 self._keep_to_named_gpus(study)
-                self._guarded(
-                    study,
-                    lambda: wants.append(Want(number, self._count(study), study.slot_seconds, bool(study.running))),
-                )  # noqa: B023
+                with self._guarding(study):
+                    wants.append(Want(number, self._count(study), study.slot_seconds, bool(study.running)))
         busy = {slot for study in self._active for _, _, slots in study.running.values() for slot in slots}
         for number, slots in assign([slot for slot in self._slots if slot not in busy], wants).items():
             if self._probes_left() > 0:
-                study = self._active[number]
-                threads = (
-                    None
-                    if self._gpus or self.limits.slurm or len(self._slots) == 1
-                    else max(1, (os.cpu_count() or 1) // len(self._slots))
-                )
-                self._guarded(study, lambda: study.start(slots, bool(self._gpus), threads))  # noqa: B023
+                with self._guarding(study := self._active[number]):
+                    study.start(slots, bool(self._gpus), self._threads())
+
+    def _threads(self) -> int | None:
+        """For each probe, where several share this machine's CPUs."""
+        shared = not self._gpus and not self.limits.slurm and len(self._slots) > 1
+        return max(1, (os.cpu_count() or 1) // len(self._slots)) if shared else None
 
     def _keep_to_named_gpus(self, study: Bisection) -> None:
         """If nobody gave us GPUs but the one command names its own, those are the ones that we were given."""

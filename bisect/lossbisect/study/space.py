@@ -56,7 +56,7 @@ def _given(name: str, value: Value, usual: Space, weight: float) -> Remedy:
 
 def _as_knobs(changes: Changes, effective: Changes) -> Changes:
     """Settings that are one of our knobs become that knob, which has a read-back."""
-    changes, found = dict(changes), {}
+    changes, found = dict(changes), Changes()
     if changes.keys() & {"bf16", "fp16"}:  # the two flags are one choice
         on = [half for half in ("bf16", "fp16") if changes.pop(half, effective["mixed_precision"] == half) is True]
         found["mixed_precision"] = next((half for half in on if half != effective["mixed_precision"]), "no")
@@ -64,5 +64,5 @@ def _as_knobs(changes: Changes, effective: Changes) -> Changes:
         knob = next((e.knob for e in (*names.ARGUMENTS, *names.COMMON) if e.settings == (name,) and not e.values), name)
         knob = "zero_stage" if name == "zero_optimization.stage" else knob
         exact = isinstance(value, int | float) or (value in names.SPELLINGS and knob == "weight_dtype")
-        found[knob if exact and knob != "warmup" else name] = value  # type: ignore[assignment]
+        found[knob if exact and knob != "warmup" else name] = value
     return found

@@ -51,7 +51,8 @@ class Target:
             logs = sorted(self._folder.probes.glob("*/log.txt"))[-1:] or [self._capture.log]
             skipped = "".join(f"\n{note}" for note in self._capture.notes if note.endswith("not run"))
             raise LaunchError(
-                f"The script ended and never trained: none of its commands took an optimizer step.{skipped}\nLog: {logs[0]}"
+                "The script ended and never trained: none of its commands took an optimizer "
+                f"step.{skipped}\nLog: {logs[0]}"
             )
         launchers.check(launch)
         self.launch, self.hidden, self._state.notes = launch, self._capture.hidden, self._capture.notes

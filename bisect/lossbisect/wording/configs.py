@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from lossbisect_spaces.model import Value

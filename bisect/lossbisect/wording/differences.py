@@ -60,7 +60,8 @@ def differences(path: str, settings: Settings, cwd: str) -> Changes:
             changes[name] = value
     if not changes:
         raise InputError(
-            f"--good: {path} differs from `{shlex.join(settings.launch.argv[:3])} ...` in no setting that affects training."
+            f"--good: {path} differs from `{shlex.join(settings.launch.argv[:3])} ...` in no setting that "
+            "affects training."
         )
     if len(changes) > _MOST:
         raise InputError(f"--good: {path} differs in {len(changes)} settings, and at most {_MOST} can be bisected.")

@@ -79,7 +79,7 @@ class Edit:
     def files(self) -> dict[str, str]:
         """The new text of each file."""
         texts = {s.path: read(s.path) if os.path.exists(s.path) else "" for s in self.splices}
-        for splice in reversed(sorted(self.splices, key=lambda splice: splice.start)):
+        for splice in sorted(self.splices, key=lambda splice: (splice.start, splice.end), reverse=True):
             text = texts[splice.path]
             texts[splice.path] = text[: splice.start] + splice.text + text[splice.end :]
         return texts

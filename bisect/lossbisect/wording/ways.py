@@ -137,7 +137,7 @@ class Ways:
 
     def _keywords(self, knob: str, value: Value) -> Iterator[Edit]:
         """The keyword argument of the library call itself, at every place that makes the call."""
-        ways = [
+        ways: list[tuple[str, dict[tuple[str, ...], Value]]] = [
             ("arguments", {(key,): new for key, new in wanted.items()})
             for name in names.ARGUMENTS
             if name.knob == knob and (wanted := name.say(value))

@@ -16,7 +16,7 @@ _PATIENCE = 120.0  # seconds for the lines before a Python command, none of whic
 
 
 class Capture:
-    """Yields the script's Python commands one by one. Files that its lines make go to `layers[0]`; its log to `home`."""
+    """Yields the script's Python commands one by one. Its files go to `layers[0]`; its log to `home`."""
 
     def __init__(self, launch: Launch, home: Path, layers: list[Path], temporary: str) -> None:
         script = gate.script_of(launch)

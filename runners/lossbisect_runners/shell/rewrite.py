@@ -61,6 +61,10 @@ def _around(first: tree_sitter.Node, last: tree_sitter.Node, call: str) -> list[
 
 def _command(node: tree_sitter.Node, site: str) -> list[Edit]:
     name, arguments = node.child_by_field_name("name"), node.children_by_field_name("argument")
+    # In a here-document the parser takes $((...)) for a command in a subshell.
+    outer = node.parent.parent if node.parent else None
+    if outer is not None and outer.type == "command_substitution" and _text(outer).startswith("$(("):
+        return []
     if name is None or _text(name) in _INERT or (_text(name) == "exec" and not arguments):
         return []
     if _text(name) in ("source", ".") and arguments:

@@ -1,4 +1,4 @@
-"""REINFORCE on a contextual bandit. Advantages are centred, so the loss stays near or below 0 while the policy learns."""
+"""REINFORCE on a contextual bandit. The loss stays near or below 0 while the policy learns."""
 
 import torch
 from torch import nn

@@ -12,20 +12,20 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 WORDS = [c + v for c in "bdgklmnprst" for v in "aeiou"]
 SPECIAL = ["<pad>", "<eos>", "<unk>", "<file_sep>", "<image>", "<video>", "<vs>", "<ve>"]
 VOCAB = {w: i for i, w in enumerate(SPECIAL + WORDS)}
-SHAPE = dict(
-    vocab_size=64,
-    hidden_size=48,
-    intermediate_size=96,
-    num_hidden_layers=2,
-    num_attention_heads=3,
-    num_key_value_heads=3,
-    max_position_embeddings=256,
-    initializer_range=0.08,
-    tie_word_embeddings=False,
-    pad_token_id=0,
-    eos_token_id=1,
-    bos_token_id=None,
-)
+SHAPE = {
+    "vocab_size": 64,
+    "hidden_size": 48,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+    "num_key_value_heads": 3,
+    "max_position_embeddings": 256,
+    "initializer_range": 0.08,
+    "tie_word_embeddings": False,
+    "pad_token_id": 0,
+    "eos_token_id": 1,
+    "bos_token_id": None,
+}
 rng = random.Random(0)
 # Each word has two possible successors (best loss ln 2). The fine-tuning dialect changes half of them.
 GENERAL = {w: rng.sample(WORDS, 2) for w in WORDS}
@@ -105,18 +105,18 @@ save(model, "tiny-qwen")
 
 config = tf.Qwen2_5_VLConfig(
     text_config=dict(SHAPE, rope_parameters={"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 3, 3]}),
-    vision_config=dict(
-        depth=1,
-        hidden_size=16,
-        intermediate_size=32,
-        num_heads=2,
-        out_hidden_size=48,
-        patch_size=2,
-        temporal_patch_size=1,
-        spatial_merge_size=2,
-        window_size=8,
-        fullatt_block_indexes=[0],
-    ),
+    vision_config={
+        "depth": 1,
+        "hidden_size": 16,
+        "intermediate_size": 32,
+        "num_heads": 2,
+        "out_hidden_size": 48,
+        "patch_size": 2,
+        "temporal_patch_size": 1,
+        "spatial_merge_size": 2,
+        "window_size": 8,
+        "fullatt_block_indexes": [0],
+    },
     image_token_id=4,
     video_token_id=5,
     vision_start_token_id=6,
@@ -146,7 +146,7 @@ write(
 table = []
 for _ in range(512):
     x = [rng.gauss(0, 1) for _ in range(6)]
-    table.append([f"{v:.2f}" for v in x + [x[0] * x[1] + 2 * x[2] - abs(x[3]) + rng.gauss(0, 0.3)]])
+    table.append([f"{v:.2f}" for v in [*x, x[0] * x[1] + 2 * x[2] - abs(x[3]) + rng.gauss(0, 0.3)]])
 for name in ("sensors.csv", "sensors_raw.csv"):
-    Path("data", name).write_text("\n".join(",".join(row) for row in [list("abcdef") + ["target"]] + table) + "\n")
+    Path("data", name).write_text("\n".join(",".join(row) for row in [[*list("abcdef"), "target"], *table]) + "\n")
     table[301][2] = ""  # the raw export has one missing reading

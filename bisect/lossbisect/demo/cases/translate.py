@@ -1,4 +1,4 @@
-"""Train a small T5 to replace each word of a sentence by the next one in the vocabulary. Settings are in a YAML file."""
+"""Train a small T5 to replace each word of a sentence by the next one in the vocabulary."""
 
 import sys
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ from .patching import patch
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Audit events that change a path -> (position of the path, position of its dir_fd).
-_AUDITED = {
+_AUDITED: dict[str, list[tuple[int, int | None]]] = {
     "os.remove": [(0, 1)],
     "os.rmdir": [(0, 1)],
     "os.mkdir": [(0, 2)],

@@ -39,7 +39,8 @@ def _owner(parameters: list[Any]) -> Any:
 
     alive = [module for module in (ref() for ref in _modules) if module is not None and "_modules" in vars(module)]
     children = {id(child) for module in alive for child in module.children()}
-    missing, roots = {id(parameter) for parameter in parameters}, {}
+    missing = {id(parameter) for parameter in parameters}
+    roots: dict[str, Any] = {}
     for module in alive:
         held = set() if id(module) in children else {id(parameter) for parameter in module.parameters()}
         if held & missing:

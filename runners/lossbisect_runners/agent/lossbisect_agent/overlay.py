@@ -32,7 +32,9 @@ class Overlay:
             return True
         folder, name = os.path.split(path)
         real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
-        return within(real, self._writable)
+        # Shared memory is files directly in /dev/shm. A folder there is someone's data on a RAM disk.
+        on_ram_disk = within(os.path.dirname(os.path.dirname(real)), ["/dev/shm"])
+        return within(real, [folder for folder in self._writable if folder != "/dev" or not on_ram_disk])
 
     def readable(self, path: str) -> str:
         """Where a read of `path` goes. A folder that really exists stays itself."""

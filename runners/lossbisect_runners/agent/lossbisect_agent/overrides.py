@@ -63,7 +63,7 @@ def _deepspeed_config(original: Any, holder: Any, /, *args: Any, **kwargs: Any) 
 
 def _deepspeed_initialize(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     probe.current().is_trainer = True
-    namespace = kwargs.get("args", args[0] if args else None)
+    namespace: Any = kwargs.get("args", args[0] if args else None)
     config = kwargs.get("config") or kwargs.get("config_params") or getattr(namespace, "deepspeed_config", None)
     if isinstance(config, (str, os.PathLike)) and os.path.isfile(config):
         probe.current().facts["deepspeed_file"] = os.path.abspath(config)

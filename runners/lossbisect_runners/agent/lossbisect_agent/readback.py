@@ -182,7 +182,7 @@ def describe(record: Any, rows: list[int]) -> dict[str, Any]:
     described = {"samples_per_step": effective["batch_size"] * effective["accumulation_steps"] * replicas}
     if record.rank:
         return described
-    config = next((module.config for module in model.modules() if hasattr(module, "from_pretrained")), None)
+    config: Any = next((module.config for module in model.modules() if hasattr(module, "from_pretrained")), None)
     text_config = config.get_text_config() if hasattr(config, "get_text_config") else config
     cuda = device.type == "cuda"
     return {

@@ -57,7 +57,8 @@ class Recorder:
         self.values["rows"] = first.shape[0] if first is not None and first.dim() else 1
         if not isinstance(inputs, Mapping):
             return
-        labels, mask, ids = (inputs.get(name) for name in ("labels", "attention_mask", "input_ids"))
+        found: list[Any] = [inputs.get(name) for name in ("labels", "attention_mask", "input_ids")]
+        labels, mask, ids = found
         if hasattr(labels, "dim") and labels.dim() > 1 and not labels.is_floating_point():
             self.values["tokens"] = self.values.get("tokens", 0) + (labels != -100).sum()
         if hasattr(mask, "dim") and mask.dim() == 2:

@@ -1,0 +1,176 @@
+"""What warm start saves, what the agent costs, and how the driver scales."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from lossbisect import demo
+from searches import bisect, timed, workspace
+
+LOSSBISECT = [sys.executable, "-m", "lossbisect"]
+
+
+def _warm_and_cold(case):
+    with workspace(case) as (home, work, env):
+        runs = [
+            bisect(case, home / name, work, env, "--alternatives", "0", *flags)
+            for name, flags in (("warm", []), ("cold", ["--cold"]))
+        ]
+    (warm, warm_seconds), (cold, cold_seconds) = runs
+
+    def losses(result):
+        return [[point[1] for point in probe["curve"]] for probe in result["probes"]]
+
+    def answer(result):
+        return result["outcome"], [fix["changes"] for fix in result["fixes"]]
+
+    same = {"same_losses": losses(warm) == losses(cold), "same_fix": answer(warm) == answer(cold)}
+    return {
+        "case": case.name,
+        **same,
+        "all_warm": all(p["warm"] for p in warm["probes"]),
+        "ratio": round(cold_seconds / warm_seconds, 2),
+    }
+
+
+def warm_and_cold():
+    with ProcessPoolExecutor(2) as pool:
+        runs = list(
+            pool.map(_warm_and_cold, [case for case in demo.cases().values() if case.expect["outcome"] != "healthy"])
+        )
+    counts = {key: sum(run[key] for run in runs) for key in ("same_losses", "same_fix", "all_warm")}
+    return {
+        "cases": len(runs),
+        **counts,
+        "cold_over_warm": statistics.median(run["ratio"] for run in runs),
+        "each": runs,
+    }
+
+
+# A shared machine's speed drifts by more than the agent costs. So each step is divided by its own forward, backward
+# and optimizer time, taken inside the agent's wrappers; what a tool adds around those is then a ratio within one step.
+TIMED_TRAINER = """
+import json, statistics, sys, time, torch
+from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+torch.manual_seed(0)
+model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+work, marks = [0.0], []
+def clocked(function):
+    def run(*args, **kwargs):
+        started = time.perf_counter()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            work[0] += (time.perf_counter() - started) * (torch.is_grad_enabled() or function is adam)
+    return run
+adam = sys.modules["torch.optim.adam"].adam
+sys.modules["torch.optim.adam"].adam = clocked(adam)
+torch.autograd.backward = clocked(torch.autograd.backward)
+class Timed(Trainer):
+    compute_loss = clocked(Trainer.compute_loss)
+    def get_batch_samples(self, *args, **kwargs):
+        marks.append((time.perf_counter(), work[0]))
+        steps = [(b[0] - a[0], b[1] - a[1]) for a, b in zip(marks[1:], marks[2:])]
+        json.dump(steps, open(sys.argv[1], "w"))
+        return super().get_batch_samples(*args, **kwargs)
+rows = torch.randint(500, (999, 64))
+arguments = TrainingArguments("out", max_steps=32, per_device_train_batch_size=2, save_strategy="no",
+                              debug="".join(sys.argv[2:]))
+Timed(model=model, args=arguments, train_dataset=[{"input_ids": r, "labels": r} for r in rows]).train()
+"""
+
+
+def agent_overhead():
+    """distilgpt2, 2 x 64 tokens a step, alone, under the agent, and under transformers' own NaN detector."""
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "work").mkdir()
+        Path(home, "times").mkdir()
+        Path(home, "work/t.py").write_text(TIMED_TRAINER)
+        script, times = [sys.executable, "t.py", f"{home}/times/t"], Path(home, "times/t")
+        agent = [*LOSSBISECT, "run", "--out", f"{home}/study", "--writable", f"{home}/times", "--max-probes", "1", "--"]
+        steps = {}
+        for name, command in (("plain", script), ("agent", agent + script), ("debug", [*script, "underflow_overflow"])):
+            timed(command, Path(home, "work"), os.environ | {"OMP_NUM_THREADS": "2"})
+            steps[name] = json.loads(times.read_text())
+    seconds = {name: statistics.median(total for total, _ in rows) for name, rows in steps.items()}
+    usual = {name: statistics.median(total / work for total, work in rows) for name, rows in steps.items()}
+    whole = {name: sum(total for total, _ in rows) / sum(work for _, work in rows) for name, rows in steps.items()}
+    return {
+        "median_step_seconds": {name: round(value, 3) for name, value in seconds.items()},
+        "agent_on_a_usual_step": round(usual["agent"] / usual["plain"], 4),
+        "agent_over_30_steps_with_held_batches": round(whole["agent"] / whole["plain"], 4),
+        "debug_underflow_overflow": round(seconds["debug"] / seconds["plain"], 3),
+    }
+
+
+LONG_LOOP = """
+import torch
+torch.manual_seed(0)
+model, x = torch.nn.Linear(4, 1), torch.randn(8, 4)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-5)
+for step in range(100_000):
+    loss = (model(x) - 3).square().mean()
+    optimizer.zero_grad(); loss.backward(); optimizer.step()
+    print(step, loss.item())
+"""
+
+
+def _peak(command, cwd):
+    """Seconds, and the peak resident megabytes of the command's own process."""
+    started, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.05)
+    return {"seconds": round(time.perf_counter() - started, 1), "megabytes": round(peak / 1e6)}
+
+
+def scale():
+    with tempfile.TemporaryDirectory() as home:
+        work = Path(home, "work")
+        work.mkdir()
+        (work / "long.py").write_text(LONG_LOOP)
+        figures = {
+            "driver_100k_steps": _peak(
+                [*LOSSBISECT, "run", "--out", "../study", "--baseline-steps", "100000", "long.py"], work
+            )
+        }
+        figures["driver_100k_steps"]["steps"] = json.loads(Path(home, "study/result.json").read_text())["probes"][0][
+            "steps"
+        ]
+        line = (
+            " 5%|#    | {0}/9000000 [00:19<2:44:21, 19.00s/it]\n{{'loss': {1:.4f}, 'grad_norm': "
+            "6.218457221984863, 'learning_rate': 2.9785714285714286e-05, 'epoch': 0.01}}\n"
+        )
+        with (work / "big.log").open("w") as log:
+            log.writelines(line.format(step, 1 + 100 / (step + 100)) for step in range(1, 6_500_000))
+        figures["check_big_log"] = _peak([*LOSSBISECT, "check", "big.log"], work) | {
+            "gigabytes": round((work / "big.log").stat().st_size / 1e9, 2)
+        }
+        (work / "small.log").write_text("".join(line.format(step, 1 / step) for step in range(1, 1000)))
+        (work / "jobs.yaml").write_text(
+            "jobs:\n" + "".join(f"- name: job{n}\n  command: python long.py --n {n}\n" for n in range(200))
+        )
+        timed([*LOSSBISECT, "batch", "jobs.yaml", "--out", "../night", "--budget", "0.001s"], work, os.environ)
+        for n in range(200):
+            Path(home, f"night/job{n}").mkdir(exist_ok=True)
+            Path(home, f"night/job{n}/status.json").write_bytes(Path(home, "study/status.json").read_bytes())
+        quick = {
+            "python_pass": [sys.executable, "-c", "pass"],
+            "help": [*LOSSBISECT, "--help"],
+            "check_small_log": [*LOSSBISECT, "check", "small.log"],
+            "load_200_jobs": [*LOSSBISECT, "batch", "jobs.yaml", "--dry-run"],
+            "status_200_jobs": [*LOSSBISECT, "status", "../night"],
+        }
+        seconds = {
+            name: round(statistics.median(timed(c, work, os.environ) for _ in range(5)), 3) for name, c in quick.items()
+        }
+    return figures | {"seconds": seconds}

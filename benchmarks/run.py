@@ -1,0 +1,64 @@
+"""Measure lossbisect beside its peers:  python benchmarks/run.py [PART...]
+
+Each part updates its entry in docs/benchmarks.json, and the plot is drawn again from that file.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import costs
+import searches
+
+DOCS = Path(__file__).parent.parent / "docs"
+PARTS = {
+    "simulated": searches.simulated,
+    "flaky": searches.flaky,
+    "cases": searches.cases,
+    "cold": costs.warm_and_cold,
+    "agent": costs.agent_overhead,
+    "scale": costs.scale,
+}
+
+
+def plot(figures):
+    panels = [
+        ("simulated", "probes", "400 simulated faults: probes"),
+        ("cases", "probes", "Fault cases: probes"),
+        ("cases", "steps", "Fault cases: training steps"),
+    ]
+    panels = [(figures[part]["searches"], measure, title) for part, measure, title in panels if part in figures]
+    figure = Figure(figsize=(3.9 * len(panels), 2.5), layout="constrained")
+    for axes, (rows, measure, title) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        colours = ["#0969da" if name == "lossbisect" else "#afb8c1" for name in rows]
+        bars = axes.barh(list(rows), [row[measure] for row in rows.values()], color=colours)
+        axes.bar_label(
+            bars, [f"{row[measure]:.3g}  ({row['right']} right)" for row in rows.values()], padding=3, fontsize=8.5
+        )
+        axes.set_title(title, loc="left", fontsize=10.5)
+        axes.set(xticks=[], xmargin=0.75)
+        axes.invert_yaxis()
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.savefig(DOCS / "benchmarks.png", dpi=110)
+
+
+def main():
+    os.environ |= {"OMP_NUM_THREADS": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    path = DOCS / "benchmarks.json"
+    for part in sys.argv[1:] or PARTS:
+        measured = PARTS[part]()
+        print(
+            part, json.dumps({name: value for name, value in measured.items() if name != "each"}, indent=1), flush=True
+        )
+        figures = (json.loads(path.read_text()) if path.exists() else {}) | {part: measured}
+        path.write_text(json.dumps(figures, indent=1) + "\n")
+        if figures.keys() & {"simulated", "cases"}:
+            plot(figures)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,214 @@
+"""Probes, steps and time to the first minimal fix, for lossbisect and for each peer."""
+
+import contextlib
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import simulation
+from lossbisect import demo
+from lossbisect.search.probes import Request
+from lossbisect.study.conclude import open_study, records_of
+from lossbisect.study.folder import Folder
+from lossbisect_runners.base import Launch
+from lossbisect_runners.local import LocalRunner
+from peers import PEERS
+from prober import Prober
+from simulation import BudgetSpentError
+
+FAULTS = 400
+SIMULATED_BUDGET, REAL_BUDGET = 120, 20  # probes for each peer on each fault
+
+
+def _race(peer, count, probe, is_minimal, seed, budget):
+    """`probe(set)` gives (healthy, steps, seconds). A set that is asked for again is free."""
+    spent = {}
+
+    def works(chosen):
+        if chosen not in spent:
+            if len(spent) == budget:
+                raise BudgetSpentError
+            spent[chosen] = probe(chosen)
+        return spent[chosen][0]
+
+    found = None
+    with contextlib.suppress(BudgetSpentError):
+        found = peer(count, works, is_minimal, seed)
+    return found, {
+        "probes": len(spent),
+        "steps": sum(s[1] for s in spent.values()),
+        "seconds": sum(s[2] for s in spent.values()),
+    }
+
+
+def _means(runs):
+    return {
+        name: {
+            "right": f"{sum(run[name]['right'] for run in runs)}/{len(runs)}",
+            **{
+                key: round(statistics.fmean(run[name][key] for run in runs), 2)
+                for key in ("probes", "steps", "seconds")
+            },
+            "probes_p95": sorted(run[name]["probes"] for run in runs)[int(0.95 * len(runs))],
+        }
+        for name in ["lossbisect", *PEERS]
+    }
+
+
+def _one_simulated(seed):
+    fault, started = simulation.generate(seed), time.perf_counter()
+    fixes = fault.search(alternatives=0)
+    searched = [outcome for request, outcome in fault.asked.values() if request.role == "search"]
+    right = bool(fixes) and fault.is_minimal(list(fixes[0].changes))
+    rows = {
+        "lossbisect": {
+            "right": right,
+            "probes": len(searched),
+            "steps": sum(o.steps for o in searched),
+            "seconds": time.perf_counter() - started,
+        }
+    }
+
+    def knobs(chosen):
+        return [knob for n in chosen for knob in fault.remedies[n].changes]
+
+    def probe(chosen):
+        outcome = fault.probe(Request("search", dict.fromkeys(knobs(chosen), True), 30))
+        return outcome.verdict == "healthy", outcome.steps, 0
+
+    def is_minimal(chosen):
+        return len(chosen) < 3 and fault.is_minimal(knobs(chosen))
+
+    for name, peer in PEERS.items():
+        started = time.perf_counter()
+        found, cost = _race(peer, len(fault.remedies), probe, is_minimal, seed, SIMULATED_BUDGET)
+        rows[name] = cost | {"right": bool(found) and is_minimal(found), "seconds": time.perf_counter() - started}
+    return rows
+
+
+def simulated():
+    """No training runs, so the seconds are the search's own thinking."""
+    with ProcessPoolExecutor(2) as pool:
+        return {"searches": _means(list(pool.map(_one_simulated, range(FAULTS))))}
+
+
+def flaky():
+    faults = [simulation.generate(seed, shows=0.5, same_losses=seed % 2 == 0, budget=40) for seed in range(2000)]
+    reported = [fault.is_healthy(fix.changes) for fault in faults for fix in fault.search()]
+    reproduced = sum(len(fault.asked) > 1 for fault in faults)
+    return {"faults": len(faults), "reproduced": reproduced, "reported": len(reported), "false": reported.count(False)}
+
+
+@contextlib.contextmanager
+def workspace(case):
+    """A copy of the cases to run in, and the environment for it."""
+    with tempfile.TemporaryDirectory() as home:
+        yield (
+            Path(home),
+            shutil.copytree(demo.FOLDER, Path(home, "work")),
+            os.environ | {"HF_HUB_OFFLINE": "1"} | case.env,
+        )
+
+
+def timed(command, cwd, env):
+    started = time.perf_counter()
+    subprocess.run(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def bisect(case, out, work, env, *options):
+    seconds = timed(
+        [sys.executable, "-m", "lossbisect", "run", "--out", out, *options, "--", *case.command.split()], work, env
+    )
+    return json.loads((out / "result.json").read_text()), seconds
+
+
+def _is_right(case, changes):
+    ranges = case.expect.get("ranges", {}).items()
+    in_range = all(low <= changes.get(knob, low) <= high for knob, (low, high) in ranges)
+    return set(changes) in map(set, case.expect["knobs"]) and in_range
+
+
+def _one_case(case):
+    with workspace(case) as (home, work, env):
+        result, wall = bisect(case, home / "study", work, env)
+        folder = Folder(home / "study")
+        state = folder.state()
+        records = records_of(open_study(folder, state, lambda: state.space, repair=False)[0])
+        searched = [record for record in records if record.role == "search"]
+        rows = {
+            "lossbisect": {
+                "right": bool(result["fixes"]) and _is_right(case, result["fixes"][0]["changes"]),
+                "probes": len(searched),
+            }
+        }
+        rows["lossbisect"] |= {"steps": sum(r.steps for r in searched), "seconds": sum(r.seconds for r in searched)}
+        rows |= _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home)
+        plain = timed(case.command.split(), work, env)
+    # The study's clock runs only while probes do; all the rest is counted as coming before the fix.
+    to_fix = (result["seconds_to_fix"] or 0) + wall - result["seconds"]
+    sizes = {
+        "all_probes": len(records),
+        "baseline_steps": records[0].steps,
+        "search_steps_run": sum(r.steps_run for r in searched),
+    }
+    return {
+        "case": case.name,
+        "plain": round(plain, 1),
+        "wall": round(wall / plain, 2),
+        "to_fix": round(to_fix / plain, 2),
+        **sizes,
+        **rows,
+    }
+
+
+def _peers_on(case, state, baseline, launch, home):
+    """The same remedies, judge, horizon and warm runner as lossbisect had."""
+    (home / "probes").mkdir()
+    remedies, seen, rows = state.space.remedies, {}, {}
+    with contextlib.closing(LocalRunner(home, tempfile.mkdtemp(dir=home), [])) as runner:
+        prober = Prober(launch, runner, home / "probes")
+        prober.run(Request("baseline", {}, 1))  # warms the server
+        prober.state, prober.records = state, [baseline]
+
+        def changes(chosen):  # of two values for one knob, the one listed first
+            return {knob: value for n in sorted(chosen, reverse=True) for knob, value in remedies[n].changes.items()}
+
+        def probe(chosen):
+            request = Request(
+                "search", changes(chosen), max(30, 2 * (baseline.onset or 0)), final=baseline.kind == "bad_checkpoint"
+            )
+            if request.key not in seen:
+                seen[request.key] = prober.run(request)
+            return seen[request.key].verdict == "healthy", seen[request.key].steps, seen[request.key].seconds
+
+        def is_minimal(chosen):
+            return len(chosen) == 1 or (
+                len(chosen) == 2 and not any(probe(frozenset(n))[0] for n in itertools.combinations(chosen, 1))
+            )
+
+        for name, peer in PEERS.items():
+            found, cost = _race(peer, len(remedies), probe, is_minimal, 0, REAL_BUDGET)
+            rows[name] = cost | {"right": bool(found) and _is_right(case, changes(found))}
+    return rows
+
+
+def cases():
+    """Two cases at a time, one thread each. `wall` and `to_fix` are multiples of one plain run of the case."""
+    fixable = [case for case in demo.cases().values() if case.expect["outcome"] == "fixed"]
+    with ProcessPoolExecutor(2) as pool:
+        runs = list(pool.map(_one_case, fixable))
+    medians = {key: statistics.median(run[key] for run in runs) for key in ("plain", "wall", "to_fix", "all_probes")}
+    each = [
+        {key: value for key, value in run.items() if key not in PEERS} | {"lossbisect": run["lossbisect"]["probes"]}
+        for run in runs
+    ]
+    return {"searches": _means(runs), "medians": medians, "each": each}

@@ -1,0 +1,212 @@
+"""Launch files, logs and checkpoints, in the shapes that people bring."""
+
+import json
+import math
+import pickle
+import shlex
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from lossbisect.errors import InputError
+from lossbisect.health import checkpoint, logcheck
+from lossbisect.intake import files
+from support import cli
+
+SAVED_AS = [
+    lambda text: text,
+    lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    lambda text: "My run from Tuesday\n\n" + text.replace("\n", "\n\n"),
+]
+
+
+@pytest.mark.parametrize("saved", SAVED_AS)
+@pytest.mark.parametrize(
+    ("text", "command"),
+    [
+        (
+            'I run:\ntorchrun --nproc_per_node=2\nsrc/t.py\n--fsdp "full_shard auto_wrap"\n--layer -2\nand it fails.',
+            "torchrun --nproc_per_node=2 src/t.py --fsdp 'full_shard auto_wrap' --layer -2",
+        ),
+        (
+            "命令如下：\nllamafactory-cli train `\n--model D:\\ml\\base `\n--lr 1e-4\n请帮忙。",
+            "llamafactory-cli train --model 'D:\\ml\\base' --lr 1e-4",
+        ),
+        (
+            "export A=1\nN=4\nB=2 deepspeed t.py --n $N \\ --m ${N} \\\nThanks in advance!",
+            "env A=1 B=2 deepspeed t.py --n 4 --m 4",
+        ),
+        ("```bash\n(venv) $ nohup python t.py \u2013lr \u201c1 2\u201d > log 2>&1 &\n```", "python t.py --lr '1 2'"),
+        ("With `python t.py --fp16` the loss is zero; rm -rf does not help.", "python t.py --fp16"),
+        (
+            '#python old.py\naccelerate launch t.py --kwargs \'{"a": "$x"}\'',
+            'accelerate launch t.py --kwargs \'{"a": "$x"}\'',
+        ),
+    ],
+)
+def test_a_pasted_command(tmp_path, text, command, saved):
+    (tmp_path / "paste.txt").write_bytes(saved(text).encode())
+    assert files.command_for("paste.txt", str(tmp_path)) == shlex.split(command)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.txt", "python is slow, and deepspeed gives a loss of 0.", "no launch command"),
+        ("a.txt", "python a.py --x 1\nor\npython a.py --x 2", "2 launch commands"),
+        (
+            "a.txt",
+            "export A=1 export B=2\ntorchrun --master_addr $HEAD_NODE t.py",
+            "lines were joined.*HEAD_NODE are unset",
+        ),
+        ("a.txt", "python t.py --lr 1e-4 and then it fails", "run on into a sentence"),
+        ("a.txt", "python t.py --n $(nproc)", "needs a shell"),
+        ("a.txt", "python t.py && rm -rf out", "several commands"),
+        ("a.txt", "python t.py --model <your model>", "left out"),
+        ("a.ipynb", "{}", "nbconvert"),
+        ("a.jsonc", '{// c\n"zero_optimization": {"stage": 2,},}', "DeepSpeed config alone"),
+        ("a.yaml", "dataset_name: x\nlearning_rate: 1", "which TRL trainer"),
+        ("a.yaml", "a: [1\nb: 2", "line 2"),
+        ("a.sbatch", "#SBATCH --nodes=4\nsrun python t.py", "4-node"),
+        ("a.txt", "x" * (2 << 20), "larger than 1 MB"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_is_ambiguous_is_refused_with_the_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        files.command_for(name, str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [
+        ("a.YAML", "stage: sft\ncutoff_len: 9", "llamafactory-cli train a.YAML"),
+        ("a.yml", "base_model: x\ndatasets: [{path: y}]\nsequence_len: 9", "axolotl train a.yml"),
+        ("a.yaml", "dataset_name: x\nbeta: 0.1", "trl dpo --config a.yaml"),
+        ("go", "#!/bin/sh\ntouch ran", "bash go"),
+        ("t.py", "open('ran', 'w')", "python t.py"),
+    ],
+)
+def test_a_dry_run_shows_the_command_and_runs_nothing(tmp_path, name, text, command):
+    (tmp_path / name).write_text(text)
+    assert json.loads(cli("run", "--dry-run", "--json", name, cwd=tmp_path).stdout)["command"] == command.split()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def falls(step):
+    return 0.8 + 1.5 * math.exp(-step / 60) + 0.03 * math.sin(step * step)
+
+
+RUNS = {
+    ("healthy", None): lambda step: (falls(step), math.nan if step == 10 else 1 + step % 7),
+    ("nan", 120): lambda step: (falls(step), 1.5) if step < 120 else (0.0, math.nan),
+    ("zero_loss", 120): lambda step: (falls(step), 1.5) if step < 120 else (0.0, 1.414),
+    ("diverged", 120): lambda step: (falls(step) + 6 * (step >= 120), 1.5),
+    ("stalled", 10): lambda step: (2.4 + 0.02 * math.sin(step * step), 1.5),
+}
+
+
+def lines(line, head=""):
+    return lambda rows: head + "".join(line(*row) + "\n" for row in rows)
+
+
+FORMATS = {
+    "transformers 4": lines(
+        lambda s, x, g: (
+            f" 5%|#  | {s}/300 [00:01<00:09]\r 50%|# | 1/2 [00:01]\r"[: None if s > 10 else -26]
+            + f"{{'loss': {x:.4f}, 'grad_norm': tensor({g}, device='cuda:0'), 'epoch': 0.1}}"
+        )
+    ),
+    "transformers 5": lines(
+        lambda s, x, g: (
+            f"\r 5%|#  | {s}/300 [00:01<00:09]\n{{'loss': '{x:.4g}', 'grad_norm': '{g}'}}\n{{'eval_loss': '9'}}"
+        )
+    ),
+    "LLaMA-Factory": lines(
+        lambda s, x, g: f"[INFO] >> {{'loss': {x:.4f}, 'grad_norm': {g}, 'epoch': {s / 100}}}",
+        "Num Epochs = 3\nTotal optimization steps = 300\n",
+    ),
+    "ms-swift": lines(lambda s, x, g: f"{{'loss': {x}, 'grad_norm': {g}, 'global_step/max_steps': '{s}/300'}}"),
+    "trainer_log.jsonl": lines(lambda s, x, g: json.dumps({"current_steps": s, "loss": x, "grad_norm": g})),
+    "trainer_state.json": lambda rows: json.dumps(
+        {"log_history": [{"loss": x, "grad_norm": g, "step": s} for s, x, g in rows]}, indent=2
+    ),
+    "W&B": lines(
+        lambda s, x, g: f'"{s // 10}","{s}","{x}","{x}","{g}"',
+        '"Step","train/global_step","run - train/loss","run - train/loss__MIN","run - train/grad_norm"\n',
+    ),
+    "notebook": lines(lambda s, x, g: f"{s}\t{x:.6f}\t{g}", "Step\tTraining Loss\tGrad Norm\n"),
+    "spreadsheet": lines(lambda s, x, g: f"{s};{x:.4f};{g}".replace(".", ","), "STEP;LOSS;GRAD_NORM\n"),
+    "markdown": lines(lambda s, x, g: f"| {s} | {x:.4f} | {g} |", "| step | loss | grad_norm |\n|---|---|---|\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("expected", RUNS, ids=str)
+def test_a_log(tmp_path, form, expected):
+    text = FORMATS[form]([(step, *RUNS[expected](step)) for step in range(10, 301, 10)])
+    for saved in SAVED_AS:
+        (tmp_path / "log").write_bytes(saved(text).encode())
+        found = logcheck.check(tmp_path / "log")
+        assert (found.verdict, found.first_bad_step) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Step Loss\n1 0.5 2 0.4\n", "rows were joined"),
+        ("Step,a - loss,b - loss\n1,2,3\n", "2 loss columns"),
+        ("", "no loss"),
+    ],
+)
+def test_a_log_that_cannot_be_read_for_sure(tmp_path, text, cause):
+    (tmp_path / "log").write_text(text)
+    run = cli("check", tmp_path / "log")
+    assert run.returncode == 2 and cause in run.stderr
+
+
+GOOD = {"a.weight": torch.ones(2, 2), "a.bias": torch.zeros(2), "steps": torch.zeros(2, 2, dtype=torch.long)}
+
+
+@pytest.mark.parametrize(
+    "save", [lambda t, p: save_file(t, p / "model.safetensors"), lambda t, p: torch.save(t, p / "pytorch_model.bin")]
+)
+@pytest.mark.parametrize(
+    ("more", "detail"),
+    [
+        ({}, "3 tensors, none"),
+        ({"b.weight": torch.empty(0)}, "1 of 4 tensors are empty: b.weight"),
+        ({"b.weight": torch.zeros(2, 2, dtype=torch.bfloat16)}, "all zero"),
+        ({"b.weight": torch.tensor([math.inf]).half()}, "non-finite"),
+        ({"x.lora_B.weight": torch.zeros(2, 2)}, "as they are before training"),
+        ({"x.lora_B.weight": torch.zeros(2, 2), "y.lora_B.weight": torch.ones(2, 2)}, "5 tensors, none"),
+    ],
+)
+def test_a_checkpoint(tmp_path, save, more, detail):
+    save(GOOD | more, tmp_path)
+    found = checkpoint.check(tmp_path)
+    assert detail in found.detail and found.verdict == ("healthy" if "none" in detail else "bad_checkpoint")
+
+
+def test_shards_that_are_missing_or_cut_short(tmp_path):
+    save_file(GOOD, tmp_path / "m-1.safetensors")
+    (tmp_path / "model.safetensors.index.json").write_text(
+        '{"weight_map": {"a": "m-1.safetensors", "b": "m-2.safetensors"}}'
+    )
+    assert "1 of 2 shards are missing" in checkpoint.check(tmp_path).detail
+    (tmp_path / "m-2.safetensors").write_bytes((tmp_path / "m-1.safetensors").read_bytes()[:-9])
+    run = cli("check", tmp_path, "--json")
+    assert run.returncode == 1 and json.loads(run.stdout)["verdict"] == "bad_checkpoint"
+
+
+def test_pickled_code_is_never_run(tmp_path):
+    class Opens:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (tmp_path / "pytorch_model.bin").write_bytes(pickle.dumps(Opens(), protocol=2))
+    with pytest.raises(InputError, match="does not run them"):
+        checkpoint.check(tmp_path)
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,236 @@
+"""What is shared holds no secret, keeps text as text, and can be built for any study."""
+
+import csv
+import getpass
+import json
+import os
+import shutil
+import socket
+import zipfile
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from lossbisect.report import page, summary, ticket
+from lossbisect.report.redact import Redactor
+from lossbisect.study.folder import Folder
+from lossbisect.study.result import Probe, Result
+from support import FIXTURES, assert_fix_trains, cli
+
+NASTY = "=<script>alert(1)</script> `a` ``` | 损失 $(touch pwned) 'q'"
+NAMES = {"user": "mallory7", "host": "gpu-42.corp.example", "home": "/nfs/people/m7"}
+
+
+@pytest.fixture
+def result():
+    return Folder(FIXTURES / "study-format-1").result()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "--hub_token PLANTED --x 1",
+        "--wandb-api-key=PLANTED",
+        "'--password=a PLANTED'",
+        "--hub_token 'a PLANTED'",
+        "HF_TOKEN=PLANTED python t.py",
+        "AWS_SECRET_ACCESS_KEY=PLANTED",
+        "hf_hub_token: PLANTED  # mine",
+        '{"api_key": "PLANTED", "x": 1}',
+        '-model = load(name, token="PLANTED")',
+        "--data https://me:PLANTED@example.org/x",
+        "--data 'https://example.org/x?sig=PLANTED'",
+        "https://hooks.slack.com/services/PLANTED",
+        "login('hf_PLANTEDPLANTEDPLANTED')",
+        "Authorization: Bearer PLANTED",
+        "--instance_prompt 'a photo of PLANTED'",
+        "system: |\n  You are\n  PLANTED\nx: 1",
+        "--master_addr PLANTED",
+        "/home/PLANTED/data C:\\Users\\PLANTED\\x PLANTED@example.org",
+        "10.1.2.3 fe80::1ff:fe23 /nfs/people/m7/x /scratch/mallory7/run_mallory7 on gpu-42",
+    ],
+)
+def test_redaction(text):
+    shared = Redactor(names=NAMES).text(text)
+    assert not any(word in shared for word in ("PLANTED", "10.1.2.3", "fe80", "m7", "mallory7", "gpu-42"))
+    assert ("x: 1" in text, "--x 1" in text) == ("x: 1" in shared, "--x 1" in shared)
+
+
+def test_ordinary_settings_survive_redaction():
+    text = (
+        "--tokenizer_name gpt2 --max_new_tokens 9 --pad_token X --master_addr 127.0.0.1 torch 2.13.0 12:30:01 "
+        "pad_token_id: 0 --dataset_text_field text"
+    )
+    assert Redactor(names=NAMES).text(text) == text
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def rendered(markdown):
+    return Page(MarkdownIt("commonmark").enable("table").render(markdown))
+
+
+def test_a_real_study_with_planted_secrets_and_hostile_names(work, tmp_path):
+    folder = work.rename(tmp_path / NASTY.replace("/", ""))
+    script = folder / "regress.py"
+    text = script.read_text().replace("parser.parse_args()", "parser.parse_known_args()[0]")
+    script.write_text(text + "print('PLANTED-TRAINING-TEXT', __import__('os').environ['ODD_NAME'])\n")
+    (folder / "c.yaml").write_text(f"hf_token: PLANTED-config\nnote: {json.dumps(NASTY)}\nserver: 10.9.8.7\n")
+    words = [
+        "HF_TOKEN=PLANTED-inline",
+        "python",
+        "regress.py",
+        "--lr",
+        "0.3",
+        "--run_name",
+        NASTY,
+        "--config",
+        "c.yaml",
+        "--hub_token",
+        "PLANTED-flag",
+    ]
+    words += [
+        "--url",
+        "https://u:PLANTED-url@example.org/",
+        "--tag",
+        "PLANTED-env",
+        "--cache",
+        os.path.expanduser("~/x"),
+    ]
+    out = tmp_path / "study"
+    run = cli(
+        "run",
+        "--out",
+        out,
+        "--alternatives",
+        0,
+        "--",
+        *words,
+        cwd=folder,
+        WANDB_API_KEY="PLANTED-env",
+        ODD_NAME="UNLISTED",
+    )
+    assert run.returncode == 0, run.stderr
+    assert not any(
+        b"UNLISTED" in p.read_bytes() or b"PLANTED-inline" in p.read_bytes()
+        for p in out.rglob("*")
+        if p.is_file() and p.name != "log.txt"
+    )
+
+    moved = shutil.copytree(out, tmp_path / "elsewhere")
+    assert "Removed from this report: secrets" in cli("report", moved, "--bundle").stderr
+    with zipfile.ZipFile(moved / "bundle.zip") as bundle:
+        assert {
+            "ticket.md",
+            "report.html",
+            "loss.png",
+            "failing.sh",
+            "fix.sh",
+            "configs/1-c.yaml",
+            "probes/000/rank0.jsonl",
+        } <= set(bundle.namelist())
+        shared = [bundle.read(name).decode(errors="replace") for name in bundle.namelist() if name != "loss.png"]
+    shared += [(out / name).read_text() for name in ("ticket.md", "report.html")] + [
+        cli("report", moved, "--format", "json").stdout
+    ]
+    private = ["PLANTED", "10.9.8.7", os.path.expanduser("~/x"), f'"{socket.gethostname()}"', f'"{getpass.getuser()}"']
+    assert (
+        not [word for word in private for text in shared if word in text]
+        and "PLANTED" not in (out / "result.json").read_text()
+    )
+    for document in (rendered((out / "ticket.md").read_text()), Page((out / "report.html").read_text())):
+        assert "script" not in document.tags and NASTY.partition("'")[0] in document.text
+    assert_fix_trains(out, folder, ODD_NAME="")
+    assert not (folder / "pwned").exists()
+
+
+def test_hostile_text_stays_in_its_cell(result, tmp_path):
+    result.probes[2].changes, result.probes[2].detail = {"freeze": NASTY}, NASTY
+    result.fixes[0].changes, result.warnings, result.run.files = {"freeze": NASTY}, [NASTY], {NASTY: NASTY}
+    for document in (rendered(ticket.render(result)), Page(page.render(result))):
+        assert "script" not in document.tags and document.text.count(NASTY) >= 6
+    summary.write_all(tmp_path, {NASTY: result})
+    markdown = rendered((tmp_path / "summary.md").read_text())
+    assert (
+        markdown.tags.count("td") == 7
+        and "script" not in markdown.tags + Page((tmp_path / "summary.html").read_text()).tags
+    )
+    assert NASTY in markdown.text
+    assert (
+        list(csv.reader((tmp_path / "summary.csv").read_text(encoding="utf-8-sig").splitlines()))[1][0] == f"'{NASTY}"
+    )
+
+
+@pytest.mark.parametrize("form", [None, *ticket.FORMS])
+def test_a_300_probe_study_stays_under_github_s_limit(result, form):
+    changes = [{f"setting_{k}": f"模块.{n}." * 20 for k in range(8)} for n in range(300)]
+    result.probes = [
+        Probe(number=n, role="search", changes=c, verdict="unhealthy", steps=9, seconds=1, detail="x" * 200)
+        for n, c in enumerate(changes)
+    ]
+    result.not_helped, result.run.files = changes, {f"{n}.yaml": "k: v\n" * 4000 for n in range(9)}
+    text = ticket.render(result, form)
+    assert len(text.encode()) < ticket.LIMIT and "300 probes" in text and text.endswith("</sub>\n")
+    assert [line[4:] for line in text.splitlines() if line.startswith("### ")] == [
+        field for field, _ in ticket.FORMS.get(form, [])
+    ]
+
+
+def test_the_ticket_opens_with_the_answer(result):
+    text = ticket.render(result)
+    assert "- --torch_dtype float16\n+ --torch_dtype bfloat16" in text[:400] and "| 2 | 0 | NaN |" in text
+
+
+def every_outcome(result):
+    yield result
+    yield result.model_copy(update={"outcome": "no_fix", "fixes": [], "message": "No setting fixes it."})
+    yield result.model_copy(update={"outcome": "healthy", "fixes": [], "symptom": None, "message": "It did not fail."})
+    yield Result(outcome="inconclusive", finished=False, message="The study is not finished.")
+    yield Result(outcome="inconclusive", error="It crashed.\nCause: KeyError: 'PLANTED'")
+
+
+def test_every_outcome_has_a_ticket(result):
+    for each in every_outcome(result):
+        text = ticket.render(each)
+        assert each.message in text and "PLANTED" not in text + page.render(each) and "None" not in text
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_in_a_browser(result, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    result.run.command += " " + NASTY
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab, events = browser.new_page(viewport={"width": 375, "height": 700}), []
+        for kind in ("console", "pageerror", "dialog"):
+            tab.on(kind, events.append)
+        tab.on("request", lambda request: request.url.startswith("file:") or events.append(request.url))
+        for number, each in enumerate(every_outcome(result)):
+            (path := tmp_path / f"{number}.html").write_text(page.render(each))
+            tab.goto(path.as_uri())
+            assert tab.evaluate("document.documentElement.scrollWidth") <= 375
+            colours = []
+            for scheme in ("light", "dark"):
+                tab.emulate_media(color_scheme=scheme)
+                colours.append(
+                    tab.evaluate(
+                        "getComputedStyle(document.querySelector('svg text') || document.body).fill + "
+                        "getComputedStyle(document.body).color"
+                    )
+                )
+            assert colours[0] != colours[1] and (number or "NaN" in tab.inner_text(".figures"))
+        browser.close()
+    assert not events

@@ -1,0 +1,155 @@
+"""A change in the user's own words. Only the value changes: comments, layout and line endings stay."""
+
+import os
+import subprocess
+import tempfile
+
+import pytest
+
+from lossbisect.report import words
+from lossbisect.wording import handover
+from lossbisect.wording.configs import Config
+from lossbisect.wording.edit import Edit, Flag
+from lossbisect.wording.settings import Settings
+from lossbisect.wording.ways import Ways
+from lossbisect_runners.base import Launch
+from lossbisect_runners.shell.capture import Capture
+
+
+def patched(edit, path):
+    """Through the real `patch`, as the user will do it."""
+    subprocess.run(["patch", "-p1"], input=edit.patch(str(path.parent)).encode(), cwd=path.parent, check=True)
+    return path.read_bytes().decode()
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "key", "value", "after"),
+    [
+        ("a.yaml", "# 学习率\nlr: 5.0e-2   # too high?\n", "lr", 5e-5, "# 学习率\nlr: 5.0e-5   # too high?\n"),
+        ("a b.yaml", "\ufeffx: 1\r\ndtype: 'float16'\r\n", "dtype", "bfloat16", "\ufeffx: 1\r\ndtype: 'bfloat16'\r\n"),
+        ("a.yaml", "x: 1", "mixed_precision", "no", 'x: 1\nmixed_precision: "no"\n'),
+        ("a.yaml", "deepspeed:\nx: 1\n", "deepspeed", "z.json", "deepspeed: z.json\nx: 1\n"),
+        ("a.yaml", "top:\n  a: 1\n", "top.b", True, "top:\n  b: true\n  a: 1\n"),
+        ("a.json", '{\n\t"z": {"stage": 3} // why\n}', "z.stage", 2, '{\n\t"z": {"stage": 2} // why\n}'),
+        ("a.json", '{\n  "a": 1\n}\n', "bf16.enabled", True, '{\n  "bf16": {"enabled": true},\n  "a": 1\n}\n'),
+    ],
+)
+def test_a_config_key(tmp_path, name, before, key, value, after):
+    path = tmp_path / name
+    path.write_bytes(before.encode())
+    assert patched(Edit(splices=[Config(str(path)).set(key, value)]), path) == after
+
+
+@pytest.mark.parametrize(
+    ("before", "flag", "after"),
+    [
+        ("--lr 1 --x 2", Flag(("--lr",), ("--lr", "3")), "--lr 3 --x 2"),
+        ("--lr=1 --lr=2", Flag(("--lr",), ("--lr", "3")), "--lr=1 --lr=3"),
+        ("--bf16 --x 2", Flag(("--bf16",), ("--bf16", "false")), "--bf16 false --x 2"),
+        ("a.yaml lr=1", Flag(("--lr", "lr"), ("--lr", "3")), "a.yaml lr=3"),
+        ("--half data.csv", Flag(("--half",), (), takes_value=False), "data.csv"),
+        ("--x 2", Flag(("--lr",), ("--lr", "3")), "--x 2 --lr 3"),
+    ],
+)
+def test_a_flag(before, flag, after):
+    assert flag.apply(["t.py", *before.split()]) == ["t.py", *after.split()]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("LR=1\npython t.py --lr ${LR} | tee log\n", "LR=3\npython t.py --lr ${LR} | tee log\n"),
+        ('LR=1\npython t.py --lr "$LR" --out run_$LR\n', "LR=1\npython t.py --lr 3 --out run_$LR\n"),
+        ('A=(--lr 1 --x 2)\npython t.py "${A[@]}"\n', 'A=(--lr 3 --x 2)\npython t.py "${A[@]}"\n'),
+        ('A="--lr 1"\npython t.py $A > log\n', 'A="--lr 1"\npython t.py $A --lr 3 > log\n'),
+        ("# 训练\r\npython t.py \\\r\n  --lr=1\r\n", "# 训练\r\npython t.py \\\r\n  --lr=3\r\n"),
+        ('export N="a b"\neval "python t.py --lr 1"\n', None),
+    ],
+)
+def test_a_flag_in_a_shell_script(tmp_path, before, after):
+    script = tmp_path / "go.sh"
+    script.write_bytes(before.encode())
+    given = Launch(["bash", "go.sh"], dict(os.environ), str(tmp_path))
+    capture = Capture(given, tmp_path / "home", [tmp_path / "layer"], tempfile.mkdtemp(dir=tmp_path))
+    launch = capture.next_launch()
+    capture.close()
+    wording = handover.word(Edit([Flag(("--lr",), ("--lr", "3"))]), given, launch)
+    if after is None:
+        assert (wording.command, wording.patch) == ("N='a b' python t.py --lr 3", "")
+    else:
+        subprocess.run(["patch", "-p1"], input=wording.patch.encode(), cwd=tmp_path, check=True)
+        assert (wording.command, script.read_bytes().decode()) == ("bash go.sh", after)
+
+
+SCRIPT = """\
+import torch
+PEAK = 4e-4  # 峰值
+MICRO = 4
+net = Model.from_pretrained("名", torch_dtype=torch.float32)
+options = TrainingArguments(
+    learning_rate=PEAK,
+    per_device_train_batch_size=MICRO,
+    gradient_accumulation_steps=48 // MICRO,
+    fp16=True,
+)
+if True:
+    Trainer(model=net, args=options).train()
+"""
+
+
+@pytest.mark.parametrize(
+    ("changes", "lines"),
+    [
+        ({"learning_rate": 1e-4}, ["t.py:2  PEAK = 4e-4 -> PEAK = 1e-4"]),
+        ({"weight_dtype": "bfloat16"}, ["t.py:4  torch_dtype=torch.float32) -> torch_dtype=torch.bfloat16)"]),
+        ({"batch_size": 2}, ["t.py:7  per_device_train_batch_size=MICRO, -> per_device_train_batch_size=2,"]),
+        ({"mixed_precision": "bf16"}, ["t.py:9  fp16=True, -> bf16=True, fp16=False,"]),
+        ({"freeze": "visual"}, ['t.py:12  add net.get_submodule("visual").requires_grad_(False)']),
+    ],
+)
+@pytest.mark.parametrize("saved", [lambda text: text, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+def test_a_line_of_a_python_script(tmp_path, changes, lines, saved):
+    path = tmp_path / "t.py"
+    path.write_bytes(saved(SCRIPT).encode())
+    launch = Launch(["python", "t.py"], {}, str(tmp_path))
+    sites = {"model": [(str(path), 4)], "arguments": [(str(path), 5)], "train": [(str(path), 12)]}
+    effective = {"learning_rate": 4e-4, "zero_stage": "off"}
+    setup = {
+        "options": {},
+        "script": str(path),
+        "sites": sites,
+        "effective": effective,
+        "trainer": "Trainer",
+        "environment": {"libraries": {}},
+    }
+    edit = Ways(Settings(launch, setup)).of(next(iter(changes)), changes)[0]
+    assert [words.line(line) for line in handover.word(edit, launch, launch).lines] == lines
+    compile(patched(edit, path).encode(), "t.py", "exec")
+
+
+def test_a_trainer_s_own_name_wins_and_deepspeed_s_literals_follow(tmp_path):
+    (tmp_path / "run.yaml").write_text("cutoff_len: 32\nlearning_rate: 1.0e-4\nflash_attn: fa2\n")
+    (tmp_path / "ds.json").write_text('{"optimizer": {"params": {"lr": 0.0001}}, "zero_optimization": {"stage": 3}}')
+    launch = Launch(["llamafactory-cli", "train", "run.yaml"], {}, str(tmp_path))
+    options = {
+        name: {"flags": [], "value": None} for name in ("cutoff_len", "max_length", "learning_rate", "flash_attn")
+    }
+    setup = {
+        "options": options,
+        "script": "",
+        "sites": {},
+        "world": 1,
+        "trainer": "Trainer",
+        "deepspeed_file": str(tmp_path / "ds.json"),
+    }
+    ways = Ways(Settings(launch, setup | {"effective": {"zero_stage": 3}, "environment": {"libraries": {}}}))
+
+    def said(**changes):
+        return handover.word(ways.of(next(iter(changes)), changes)[0], launch, launch)
+
+    assert [line.after for line in said(max_length=64).lines + said(attention="eager").lines] == [
+        "cutoff_len: 64",
+        "flash_attn: disabled",
+    ]
+    assert [line.where for line in said(learning_rate=1e-5).lines] == ["run.yaml:2", "ds.json:1"]
+    assert said(weight_dtype="float32").adds_code and "PYTHONPATH=" in said(weight_dtype="float32").command
