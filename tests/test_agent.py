@@ -237,6 +237,26 @@ def test_a_resumed_run_starts_from_its_checkpoint_and_a_silent_resume_does_not(p
     assert (len(first["asked"]), len(first["silent"])) == (8, 20) and first["asked"][0] < 0.8 * first["silent"][0]
 
 
+@pytest.mark.parametrize("guard", ["if not torch.isfinite(loss): continue", "if loss.item() > 1e30: exit(1)"])
+def test_a_loop_that_never_calls_backward_on_its_nan(prober, work, guard):
+    script = work / "forecast.py"
+    script.write_text(
+        script.read_text().replace("    optimizer.zero_grad()", f"    {guard}\n    optimizer.zero_grad()")
+    )
+    record = prober("python forecast.py").run(baseline())
+    assert (record.kind, record.onset) == ("nan", 271)
+
+
+def test_evaluation_early_stopping_and_checkpoints(prober, work):
+    stopping = (
+        "eval_dataset=dataset[:8], callbacks=[__import__('transformers').EarlyStoppingCallback(5)], train_dataset="
+    )
+    (work / "sft.py").write_text((work / "sft.py").read_text().replace("train_dataset=", stopping))
+    flags = "--eval_strategy steps --eval_steps 4 --save_strategy steps --save_steps 4 --load_best_model_at_end"
+    record = prober(f"python {SFT} {flags} --dataloader_num_workers 1").run(baseline())
+    assert (record.verdict, record.steps, len(record.saves)) == ("healthy", 12, 2), record.message
+
+
 def test_the_agent_needs_only_the_standard_library():
     code = f"import sys; sys.path.append({sandbox.AGENT!r}); import lossbisect_agent.warm_server as w; w.boot.install()"
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code]).returncode == 0

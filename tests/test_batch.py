@@ -201,6 +201,7 @@ def test_eight_gpus_are_never_shared_and_idle_only_under_a_reservation(work):
             "python -m torch.distributed.run --master_port=7 --rdzv_endpoint=127.0.0.1:7 t.py",
             1,
         ),
+        ("uv run torchrun --master_port 1 t.py", "uv run torchrun --master_port=7 t.py", 1),
         ("python t.py --num_gpus 3", "python t.py --num_gpus 3", 2),
     ],
 )

@@ -167,6 +167,20 @@ def test_a_log_that_cannot_be_read_for_sure(tmp_path, text, cause):
     assert run.returncode == 2 and cause in run.stderr
 
 
+@pytest.mark.parametrize(
+    ("text", "step"),
+    [
+        ("Epoch 1: 9%|#| 2/3 [0]\n{'loss': 1.0}\nEpoch 2: 9%|#| 1/3 [0]\n{'loss': nan}", 3),
+        ("100%|#| 9/9 [0]\n{'loss': 1.0}\n{'loss': 0.9}\n{'loss': nan}", 9),
+        ("[rank0] step 6 loss 1.0\n[rank1] step 6 loss nan", 6),
+    ],
+)
+def test_a_nan_is_found_even_where_steps_repeat(tmp_path, text, step):
+    (tmp_path / "log").write_text(text)
+    found = logcheck.check(tmp_path / "log")
+    assert (found.verdict, found.first_bad_step) == ("nan", step)
+
+
 GOOD = {"a.weight": torch.ones(2, 2), "a.bias": torch.zeros(2), "steps": torch.zeros(2, 2, dtype=torch.long)}
 
 

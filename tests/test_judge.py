@@ -50,6 +50,7 @@ FAILURES = {
     "no gradient": (dict(loss=lambda n: 2.4, grad_norm=0.0), "stalled", 1),
     "plain loop, tiny rate": (dict(loss=lambda n: 3.7, noise=0.5, held=False, drift=1e-5), "stalled", 1),
     "a rate near zero": (dict(loss=lambda n: 3.7 - 1e-4 * n, standard=LOWER_RATE), "stalled", 1),
+    "signed, and nothing moves": (dict(loss=lambda n: -0.01, drift=1e-7, standard=LOWER_RATE), "stalled", 1),
     "one skip hides the NaN": (dict(loss=falls, skipped=lambda n: n == 56, standard=CANDIDATE), "stalled", 56),
 }
 HEALTHY = {

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from lossbisect_runners import host
+from lossbisect_runners import host, sandbox
 from lossbisect_runners.base import Launch, LaunchError
 from lossbisect_runners.shell.capture import Capture
 from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored
@@ -184,6 +184,9 @@ def capture(folder, tmp_path, text, *arguments):
         ('CMD="python t.py --b \'x y\'"\neval "$CMD > train.log"', "t.py --b 'x y'"),
         ('ARGS=(--c 3)\nX=python\nA=b exec $X t.py "${ARGS[@]}"', "t.py --c 3"),
         ("/bin/rm -rf out; command rm notes.txt; find . -delete; ls | xargs rm; git clean -fdx\npython t.py", "t.py"),
+        ("rm -r out; echo > new; if [ -d out ] || [[ ! -f new ]] || test -e out; then A=x; fi\npython t.py $A", "t.py"),
+        ("set -u; watch & PID=$!\npython t.py $(echo ' 2 ' | xargs)", "t.py 2"),
+        ("cp -r .. backup; ln -s data link; echo > link/chat.jsonl; rm link/code.jsonl\npython t.py", "t.py"),
         ("bash -c 'rm -rf out; timeout 60 env A=b python t.py --d 4 | tee train.log'", "t.py --d 4"),
         ("\ufeff#!/bin/bash\r\nN=5\r\npython t.py \\\r\n  --n $N\r\n", "t.py --n 5"),
         ('while true; do date; done &\npython t.py $(python -c \'open("notes.txt", "w"); print(6)\')', "t.py 6"),
@@ -196,7 +199,10 @@ def test_capture(owned, tmp_path, text, argv):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\nKEY=$(fetch-credentials)\npython t.py", "go.sh:2: the script needs the output of `fetch-credentials`"),
+        ("\nKEY=$(tar xOf keys.tar)\npython t.py", "go.sh:2: the script needs the result of `tar`"),
+        ("while tar tf x; do :; done\npython t.py", "go.sh:1: the script needs the result"),
+        ("mkdir new; cd new; python t.py", "only just made"),
+        ("srun --ntasks-per-node=4 python t.py", "several tasks"),
         ("\n\nif then fi (\npython t.py", "lossbisect cannot parse this line"),
         ("docker run image python t.py", "go.sh:1: lossbisect cannot follow or guard a trainer behind `docker`"),
         ("srun -N 2 python t.py", "one machine"),
@@ -206,6 +212,22 @@ def test_capture(owned, tmp_path, text, argv):
 def test_a_script_that_cannot_be_made_harmless_is_refused(owned, tmp_path, text, message):
     with pytest.raises(LaunchError, match=message.replace("(", r"\(")):
         capture(owned, tmp_path, text)
+
+
+def test_a_script_cannot_move_a_model_out_of_a_cache(owned, tmp_path, monkeypatch):
+    model = tmp_path / "cache/huggingface/hub/model"
+    model.parent.mkdir(parents=True)
+    model.write_text("weights")
+    monkeypatch.setenv("HF_HOME", str(model.parent.parent))
+    assert capture(owned, tmp_path, f"mv {model} .\npython t.py") and model.read_text() == "weights"
+    assert "/scratch/me" not in sandbox.caches(Launch(["python"], {"TRANSFORMERS_CACHE": "/scratch/me"}, str(owned)))
+
+
+def test_a_trainer_that_swallows_its_error_is_not_taken_for_preparation(owned, tmp_path):
+    (owned / "t.py").write_text("import torch\ntorch.optim.SGD(torch.nn.Linear(1, 1).parameters())\n")
+    (owned / "go.sh").write_text("python t.py\npython upload.py\n")
+    run = cli("run", "--out", tmp_path / "study", "go.sh", cwd=owned)
+    assert "never trained" in run.stderr and len(list((tmp_path / "study/probes").iterdir())) == 1
 
 
 def test_a_trainer_that_the_agent_cannot_reach_is_stopped(owned, tmp_path):

@@ -4,6 +4,7 @@ import csv
 import getpass
 import json
 import os
+import shlex
 import shutil
 import socket
 import zipfile
@@ -43,6 +44,11 @@ def result():
         "--data 'https://example.org/x?sig=PLANTED'",
         "https://hooks.slack.com/services/PLANTED",
         "login('hf_PLANTEDPLANTEDPLANTED')",
+        'os.environ["WANDB_API_KEY"] = "PLANTED"',
+        "os.environ.setdefault('WANDB_API_KEY', 'PLANTED')",
+        "wandb login PLANTED",
+        shlex.join(["bash", "-c", "export WANDB_API_KEY='PLANTED'; python t.py"]),
+        "DB_PASS=PLANTED -token PLANTED hfToken: PLANTED",
         "Authorization: Bearer PLANTED",
         "--instance_prompt 'a photo of PLANTED'",
         "system: |\n  You are\n  PLANTED\nx: 1",

@@ -27,6 +27,7 @@ def patched(edit, path):
     [
         ("a.yaml", "# 学习率\nlr: 5.0e-2   # too high?\n", "lr", 5e-5, "# 学习率\nlr: 5.0e-5   # too high?\n"),
         ("a b.yaml", "\ufeffx: 1\r\ndtype: 'float16'\r\n", "dtype", "bfloat16", "\ufeffx: 1\r\ndtype: 'bfloat16'\r\n"),
+        ("a.yaml", "lr: &lr 0.5\nx: *lr\n", "lr", 0.1, "lr: &lr 0.1\nx: *lr\n"),
         ("a.yaml", "x: 1", "mixed_precision", "no", 'x: 1\nmixed_precision: "no"\n'),
         ("a.yaml", "deepspeed:\nx: 1\n", "deepspeed", "z.json", "deepspeed: z.json\nx: 1\n"),
         ("a.yaml", "top:\n  a: 1\n", "top.b", True, "top:\n  b: true\n  a: 1\n"),
@@ -46,6 +47,7 @@ def test_a_config_key(tmp_path, name, before, key, value, after):
         ("--lr 1 --x 2", Flag(("--lr",), ("--lr", "3")), "--lr 3 --x 2"),
         ("--lr=1 --lr=2", Flag(("--lr",), ("--lr", "3")), "--lr=1 --lr=3"),
         ("--bf16 --x 2", Flag(("--bf16",), ("--bf16", "false")), "--bf16 false --x 2"),
+        ("--fp16 -o out", Flag(("--fp16",), ("--fp16", "false")), "--fp16 false -o out"),
         ("a.yaml lr=1", Flag(("--lr", "lr"), ("--lr", "3")), "a.yaml lr=3"),
         ("--half data.csv", Flag(("--half",), (), takes_value=False), "data.csv"),
         ("--x 2", Flag(("--lr",), ("--lr", "3")), "--x 2 --lr 3"),
@@ -61,6 +63,7 @@ def test_a_flag(before, flag, after):
         ("LR=1\npython t.py --lr ${LR} | tee log\n", "LR=3\npython t.py --lr ${LR} | tee log\n"),
         ('LR=1\npython t.py --lr "$LR" --out run_$LR\n', "LR=1\npython t.py --lr 3 --out run_$LR\n"),
         ('A=(--lr 1 --x 2)\npython t.py "${A[@]}"\n', 'A=(--lr 3 --x 2)\npython t.py "${A[@]}"\n'),
+        ('A="--lr 2"\npython t.py --lr 1 $A\n', 'A="--lr 2"\npython t.py --lr 1 $A --lr 3\n'),
         ('A="--lr 1"\npython t.py $A > log\n', 'A="--lr 1"\npython t.py $A --lr 3 > log\n'),
         ("# 训练\r\npython t.py \\\r\n  --lr=1\r\n", "# 训练\r\npython t.py \\\r\n  --lr=3\r\n"),
         ('export N="a b"\neval "python t.py --lr 1"\n', None),
@@ -76,9 +79,23 @@ def test_a_flag_in_a_shell_script(tmp_path, before, after):
     wording = handover.word(Edit([Flag(("--lr",), ("--lr", "3"))]), given, launch)
     if after is None:
         assert (wording.command, wording.patch) == ("N='a b' python t.py --lr 3", "")
+        assert "a b" not in handover.word(Edit([Flag(("--lr",), ("--lr", "3"))]), given, launch, private=False).command
     else:
         subprocess.run(["patch", "-p1"], input=wording.patch.encode(), cwd=tmp_path, check=True)
         assert (wording.command, script.read_bytes().decode()) == ("bash go.sh", after)
+
+
+def test_a_config_that_the_script_writes_is_fixed_in_the_script(tmp_path):
+    script, layer = tmp_path / "go.sh", tmp_path / "layer"
+    script.write_text("cat > c.yaml <<EOF\nlr: 0.5\nEOF\npython t.py c.yaml\n")
+    (tmp_path / "c.yaml").write_text("lr: 0.5\n")  # left from the failed run
+    given = Launch(["bash", "go.sh"], dict(os.environ), str(tmp_path))
+    capture = Capture(given, tmp_path / "home", [layer], tempfile.mkdtemp(dir=tmp_path))
+    launch = capture.next_launch()
+    capture.close()
+    edit = Settings(launch, {"options": {}, "script": "", "sites": {}}, [str(layer)]).option("lr").set(0.1)
+    assert edit.files() == {str(tmp_path / "c.yaml"): "lr: 0.1\n"}
+    assert [words.line(line) for line in handover.word(edit, given, launch).lines] == ["go.sh:2  lr: 0.5 -> lr: 0.1"]
 
 
 SCRIPT = """\
@@ -101,9 +118,9 @@ if True:
     ("changes", "lines"),
     [
         ({"learning_rate": 1e-4}, ["t.py:2  PEAK = 4e-4 -> PEAK = 1e-4"]),
-        ({"weight_dtype": "bfloat16"}, ["t.py:4  torch_dtype=torch.float32) -> torch_dtype=torch.bfloat16)"]),
-        ({"batch_size": 2}, ["t.py:7  per_device_train_batch_size=MICRO, -> per_device_train_batch_size=2,"]),
-        ({"mixed_precision": "bf16"}, ["t.py:9  fp16=True, -> bf16=True, fp16=False,"]),
+        ({"weight_dtype": "bfloat16"}, ["t.py:4  torch_dtype=torch.float32 -> torch_dtype=torch.bfloat16"]),
+        ({"batch_size": 2}, ["t.py:7  per_device_train_batch_size=MICRO -> per_device_train_batch_size=2"]),
+        ({"mixed_precision": "bf16"}, ["t.py:9  fp16=True -> bf16=True, fp16=False"]),
         ({"freeze": "visual"}, ['t.py:12  add net.get_submodule("visual").requires_grad_(False)']),
     ],
 )

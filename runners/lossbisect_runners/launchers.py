@@ -1,6 +1,7 @@
 """Read and adjust a launch command: which program it is, how many GPUs it needs, which port it takes."""
 
 import dataclasses
+import itertools
 import os
 import re
 import shutil
@@ -42,16 +43,22 @@ def unwrap(launch: Launch) -> Launch:
             env[match[1]] = match[2]
             argv.pop(0)
         elif (name := os.path.basename(argv[0])) in _WRAPPERS and len(argv) > 1:
-            known = (n for n, word in enumerate(argv) if n and _starts_command(word))
-            start = next(known, 1)
-            if name == "srun" and any(
-                _count(_option(argv[:start], flag)) > 1 for flag in ("nodes", "N", "ntasks", "n")
-            ):
-                raise LaunchError(f"srun starts several tasks. {_ONE_MACHINE}, with torchrun for the ranks.")
-            argv = argv[start:]
+            start = next((n for n, word in enumerate(argv) if n and _starts_command(word)), None)
+            start = start or next((n for n, word in enumerate(argv) if n and not re.match(r"[-\d]", word)), 1)
+            _check_wrapper(name, argv[1:start])
+            unset = [word for flag, word in itertools.pairwise(argv[:start]) if (name, flag) == ("env", "-u")]
+            argv, env = argv[start:], {key: value for key, value in env.items() if key not in unset}
         else:
             break
     return dataclasses.replace(launch, argv=argv, env=env)
+
+
+def _check_wrapper(name: str, words: list[str]) -> None:
+    counts = (_count(_option(words, flag)) for flag in ("nodes", "N", "ntasks", "n", "ntasks_per_node"))
+    if name == "srun" and max(counts) > 1:
+        raise LaunchError(f"srun starts several tasks. {_ONE_MACHINE}, with torchrun for the ranks.")
+    if name == "env" and any(word.startswith("-") and word != "-u" for word in words):
+        raise LaunchError("Of env's options, lossbisect follows only -u. Set the folder and the variables outside it.")
 
 
 def _starts_command(word: str) -> bool:
@@ -87,9 +94,15 @@ def interpreter(launch: Launch) -> str | None:
     return sibling if is_trainer_program(path) and os.path.exists(sibling) else None
 
 
+def _launcher_at(argv: list[str]) -> int:
+    """Past a front such as `uv run` or `taskset -c 0-7`."""
+    front = itertools.takewhile(lambda word: not word.endswith(".py"), argv)
+    return next((n for n, word in enumerate(front) if is_trainer_program(word)), 0)
+
+
 def _own_options(argv: list[str]) -> int:
     """Where the launcher's own options end and the script begins."""
-    if program(argv) not in LAUNCHERS:
+    if program(argv[_launcher_at(argv) :]) not in LAUNCHERS:
         return 0
     return next((n for n, word in enumerate(argv) if n and word.endswith((".py", ".sh"))), len(argv))
 
@@ -151,7 +164,13 @@ def gpus_needed(launch: Launch) -> int | None:
     if processes and processes.isdigit():
         return int(processes)
     listed = named_gpus(launch)
-    return 1 if program(launch.argv) == "torchrun" and not processes else len(listed) if listed else None
+    return (
+        1
+        if program(launch.argv[_launcher_at(launch.argv) :]) == "torchrun" and not processes
+        else len(listed)
+        if listed
+        else None
+    )
 
 
 def named_gpus(launch: Launch) -> list[str]:
@@ -162,7 +181,8 @@ def named_gpus(launch: Launch) -> list[str]:
 
 def place(launch: Launch, gpus: list[str], port: int) -> Launch:
     """Give the launch its own GPUs and rendezvous port, whatever it hard-codes."""
-    argv, env = list(launch.argv), {**launch.env, "MASTER_PORT": str(port)}
+    front, argv = launch.argv[: _launcher_at(launch.argv)], launch.argv[_launcher_at(launch.argv) :]
+    env = {**launch.env, "MASTER_PORT": str(port)}
     name = program(argv)
     if gpus and env.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
@@ -175,4 +195,4 @@ def place(launch: Launch, gpus: list[str], port: int) -> Launch:
         start = argv.index("-m") + 2 if PYTHON.fullmatch(os.path.basename(argv[0])) else 1
         start += argv[start : start + 1] == ["launch"]
         argv[start:start] = [f"{flag}={port}", *([f"--rdzv_endpoint=127.0.0.1:{port}"] if elastic else [])]
-    return dataclasses.replace(launch, argv=argv, env=env)
+    return dataclasses.replace(launch, argv=[*front, *argv], env=env)

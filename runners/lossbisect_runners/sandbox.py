@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 from .agent.lossbisect_agent.overlay import within
@@ -20,7 +21,8 @@ _QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
 }
-_DEVICES = ["/dev", "/proc"]
+_CACHE_NAME = re.compile(r"cache|huggingface|\bhf|\bhub$|triton|inductor|torch_extensions|\.nv$", re.IGNORECASE)
+DEVICES = ["/dev", "/proc"]
 
 
 def caches(launch: Launch) -> list[str]:
@@ -35,7 +37,9 @@ def caches(launch: Launch) -> list[str]:
     named = "HF_HUB_CACHE HF_DATASETS_CACHE TRANSFORMERS_CACHE TRITON_CACHE_DIR TORCHINDUCTOR_CACHE_DIR".split()
     folders += [Path(launch.cwd, env[name]) for name in (*named, "TORCH_EXTENSIONS_DIR") if env.get(name)]
     real = [os.path.realpath(folder) for folder in folders]
-    return [folder for folder in real if not within(os.path.realpath(launch.cwd), [folder])]
+    # A variable may point at a folder that holds more than a cache, such as HF_HOME=/workspace.
+    dedicated = [folder for folder in real if _CACHE_NAME.search(os.sep.join(Path(folder).parts[-3:]))]
+    return [folder for folder in dedicated if not within(os.path.realpath(launch.cwd), [folder])]
 
 
 def writable(launch: Launch, own: list[str]) -> list[str]:
@@ -47,7 +51,7 @@ def writable(launch: Launch, own: list[str]) -> list[str]:
                 os.makedirs(folder, exist_ok=True)
             except OSError:  # a read-only home: what is written there goes to the overlay
                 continue
-    return [*own, *filter(os.path.isdir, shared), *_DEVICES]
+    return [*own, *filter(os.path.isdir, shared), *DEVICES]
 
 
 def with_agent(launch: Launch, probe_file: str, temporary: str) -> Launch:

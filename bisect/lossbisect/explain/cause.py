@@ -1,6 +1,7 @@
 """From the baseline and its explain probe to a cause. The same findings go to the report and to the search."""
 
 import math
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -153,13 +154,16 @@ class Findings:
         self._found("forward", f"In the forward pass of {when}, the first {forward['value']} ({dtype}) was in {place}.")
         names = [peak[0] for peak in event["peaks"]]
         peaks = event["peaks"][: names.index(forward["module"]) + 1] if forward["module"] in names else []
-        largest, where = max(((peak, module) for module, peak, _ in peaks if math.isfinite(peak)), default=(0, ""))
+        largest, where = max(
+            ((peak, module) for module, peak, _ in peaks if math.isfinite(peak) and _is_layer(module, peak)),
+            default=(0, ""),
+        )
         if largest and dtype in _LIMITS and (dtype == "float16" or largest > 1e30):
             self.cause.measured.append(
                 f"The largest output before it was {largest:.3g}, of {_name(where)}; "
                 f"{dtype} ends at {_LIMITS[dtype]:g}."
             )
-            self.cause.activations = [(module, peak) for module, peak, _ in peaks][-_ACTIVATIONS:]
+            self.cause.activations = [(m, peak) for m, peak, _ in peaks if _is_layer(m, peak)][-_ACTIVATIONS:]
             self.cause.activation_limit = _LIMITS[dtype]
         if dtype == "float16":
             self.causes.add("overflow")
@@ -201,10 +205,11 @@ class Findings:
         for save in self.baseline.saves:
             found = save["stale"] if defect == "stale" else save["defects"].get(defect)
             if found and found["count"] and len(self.cause.measured) < 3:
-                names = ", ".join(map(_name, found["names"][:3])) + ", ..." * (found["count"] > 3)
+                names = ", ".join(map(_name, found["names"][:3])) + " and more" * (found["count"] > 3)
                 self._found(
                     "save",
-                    f"{found['count']} of {save['tensors']} tensors saved to {save['path']} are {DEFECTS[defect]}: "
+                    f"{found['count']} of {save['tensors']} tensors saved to "
+                    f"{os.path.basename(save['path'])} are {DEFECTS[defect]}: "
                     f"{names}. Training itself was healthy.",
                 )
         if defect == "empty" and self._used["zero_stage"] == 3:
@@ -219,6 +224,11 @@ class Findings:
         """The same numbers must give this failure again: it cannot be a race, or memory that was never written."""
         in_autograd = "backward" in self.causes and self.setup["world"] == 1
         return in_autograd or bool(self.causes & {"data", "no_labels", "underflow", "overflow", "growth"})
+
+
+def _is_layer(module: str, peak: float) -> bool:
+    """An adapter's inner modules would crowd the chart, unless one of them is the culprit."""
+    return not math.isfinite(peak) or not ("lora_" in module or module.endswith("base_layer"))
 
 
 def _name(module: str) -> str:

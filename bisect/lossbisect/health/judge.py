@@ -153,6 +153,8 @@ class Judge:
     def at_pause(self, at_horizon: bool, can_extend: bool) -> Verdict | None:
         """None asks for more steps. `can_extend` is false when there will be no more."""
         assert self.last is not None
+        if not can_extend and not math.isfinite(self.last.drift or 0):
+            return Verdict("unhealthy", f"the weights are NaN after step {self.last.step}", "nan", self.last.step)
         if self._skipping.length >= 10 and not can_extend:
             return self._skips_verdict([])
         if not self._updated and not can_extend:
@@ -209,6 +211,7 @@ class Judge:
         rounding = bool(self._moved) and statistics.median(self._moved) < _ROUNDING
         needed = (_CLEAR_GAIN if rounding or standard.must_learn else _LEAST_GAIN) * min(1, self._effort / _FULL_RUN)
         gain = max(low, self._held_gain(self._damaged) if self._held else low)
+        gain = gain if self.last.drift != 0 else 0  # a curve may fall because the data gets easier
         figures = f"{curve.start:.3g} -> {curve.level:.3g}"
         if gain > needed and self._effort:
             return Verdict("healthy", f"learns: {figures}")
@@ -218,13 +221,13 @@ class Judge:
         if can_extend and not standard.baseline and (warming_up or not self._held or not standard.must_learn):
             return None
         drift = self.last.drift or 0
-        if curve.signed:
+        if curve.signed and (self.last.drift is None or drift > (1e-3 if standard.must_learn else 0)):
             return not_shown
         # Without held batches noise can hide learning, so it takes weights that hardly moved, or a long flat curve.
         flat = bool(self._held) or drift < 1e-3 or (high < _CLEAR_GAIN and curve.count >= 100)
         excused = warming_up or self.resumed or curve.count < 10
         slow_but_sound = not standard.baseline and (self.peak_lr <= 2e-6 or (gain > 0 and not rounding))
-        if not standard.must_learn and (not flat or excused or slow_but_sound):
+        if not standard.must_learn and not curve.signed and (not flat or excused or slow_but_sound):
             return not_shown
         if warming_up and gain > 0 and standard.failure != "stalled":
             return not_shown

@@ -54,7 +54,7 @@ def check(path: Path) -> Checked:
 
 def judge(records: Iterable[Entry]) -> Checked:
     # Each rank may print the same record.
-    entries = (next(group) for _, group in itertools.groupby(records, key=lambda entry: entry.step))
+    entries = (entry for entry, _ in itertools.groupby(records))
     head = list(itertools.islice(entries, 2))
     if not head:
         raise InputError(

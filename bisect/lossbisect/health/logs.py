@@ -49,7 +49,8 @@ def read(path: Path) -> Iterator[Entry]:
 def _dicts(file: TextIO) -> Iterator[Entry]:
     """Console logs, JSON lines and trainer_state.json are all flat {...} records with other text in between."""
     totals: dict[str, int] = {}
-    rest, step, bar, last_epoch = "", 0, 0, None
+    rest, last_epoch = "", None
+    step = bar = last_bar = before = 0
     while chunk := file.read(_CHUNK):
         text, position = rest + chunk, 0
         for record in _DICT.finditer(text):
@@ -71,16 +72,18 @@ def _dicts(file: TextIO) -> Iterator[Entry]:
                 or fields.get("step")
             )
             epoch = fields.get("epoch")
-            if own or bar > step:
-                step = int(own or bar)
+            if bar < last_bar:  # a bar for each epoch, or a second run
+                before += last_bar
+            if own or bar != last_bar:
+                step = int(own or before + bar)
             elif epoch and {"Num Epochs", "Total optimization steps"} <= totals.keys():
                 step = max(
                     step + (epoch != last_epoch),
                     round(epoch * totals["Total optimization steps"] / totals["Num Epochs"]),
                 )
-            elif not bar:
+            elif not bar or epoch != last_epoch:
                 step += 1  # nothing says which step it is, so records are counted
-            last_epoch = epoch
+            last_epoch, last_bar = epoch, bar
             yield Entry(step, fields["loss"], fields.get("grad_norm"))
         rest = text[position:]
         if len(rest) > _LONGEST_RECORD:

@@ -18,7 +18,7 @@ from ..wording import differences
 def split(line: str) -> list[str]:
     """A command line as one string. If it needs a shell, it is treated as a script."""
     try:
-        return ["bash", "-c", line.strip()] if re.search(r"[|;&<>$`\n]", line.strip()) else shlex.split(line)
+        return ["bash", "-c", line.strip()] if re.search(r"[|;&<>$`~*\n]", line.strip()) else shlex.split(line)
     except ValueError as error:
         raise InputError(f"The command cannot be read: {str(error).lower()}.") from None
 

@@ -46,7 +46,7 @@ def pasted(text: str, name: str) -> list[str]:
         causes = [f"lines were joined in the paste (line {joined})"] if joined else []
         causes += [f"variables such as {', '.join(dict.fromkeys(unset))} are unset"] if unset else []
         raise InputError(f"{name}: {' and '.join(causes)}. Give the script itself, or write the values in.")
-    words = [word for word in words if word != "nohup"]
+    words = [os.path.expanduser(word) for word in words if word != "nohup"]
     settings = [f"{key}={variables[key]}" for key in exported]
     return ["env", *settings, *words] if settings or "=" in words[0] else words
 

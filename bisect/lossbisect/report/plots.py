@@ -73,7 +73,7 @@ def _curve(axes: Axes, result: Result, column: int) -> None:
             )
     if result.symptom and result.symptom.step:
         axes.axvline(
-            result.symptom.step, color=_MUTED, linewidth=1, linestyle=":", label=f"onset, step {result.symptom.step}"
+            result.symptom.step, color=_MUTED, linewidth=1, linestyle=":", label=f"onset: {result.symptom.step}"
         )
     if finite and min(finite) > 0 and max(finite) / min(finite) > 200:
         axes.set_yscale("log")
@@ -82,7 +82,7 @@ def _curve(axes: Axes, result: Result, column: int) -> None:
     axes.margins(y=0.16)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set(xlabel="step", title="Raw loss" if column == 1 else "Gradient norm, before clipping")
-    axes.legend(fontsize=9.5)
+    axes.legend(fontsize=9, ncols=4, loc="upper center", bbox_to_anchor=(0.47, -0.2), columnspacing=1, handlelength=1.6)
 
 
 def _rates(result: Result) -> list[tuple[float, Probe]]:
@@ -133,7 +133,7 @@ def _boundary(axes: Axes, result: Result) -> None:
 
 
 def _activations(axes: Axes, result: Result) -> None:
-    layers, limit = result.cause.activations[-12:], result.cause.activation_limit or 1
+    layers, limit = result.cause.activations[-14:], result.cause.activation_limit or 1
     sizes = [max(size, 1e-3) if math.isfinite(size) else limit * 5 for _, size in layers]
     bars = axes.barh(
         range(len(layers)), sizes, color=[_GOOD if math.isfinite(size) else _BAD for _, size in layers], height=0.6
@@ -157,7 +157,7 @@ def _activations(axes: Axes, result: Result) -> None:
 def _draw(result: Result, panels: list[Callable[[Axes, Result], None]], kind: str) -> bytes:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.simplefilter("ignore")  # a glyph that matplotlib's font lacks is the browser's to draw
-        figure = Figure(figsize=(4.7 * len(panels), 3.1), layout="constrained")
+        figure = Figure(figsize=(4.7 * len(panels), 3.3), layout="constrained")
         for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
             panel(axes, result)
         output = io.BytesIO()

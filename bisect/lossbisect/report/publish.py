@@ -7,32 +7,27 @@ import shlex
 import zipfile
 
 from ..study.folder import Folder, write
-from ..study.result import Result
+from ..study.result import Result, Wording
 from . import ticket
 from .redact import Redactor, for_sharing, is_secret_name
 
 _SHARED_EVENTS = ("step", "held", "logged", "explain", "pause")  # numbers and module names; no text of the user's
 
 
-def fix_script(result: Result, env: dict[str, str]) -> str | None:
-    fix = result.fixes[0] if result.fixes else None
-    if fix is None or fix.wording is None:
+def fix_script(result: Result, wording: Wording | None, env: dict[str, str]) -> str | None:
+    if wording is None:
         return None
     lines = ["#!/usr/bin/env bash", "# The corrected command. Run it from the folder that the failing one ran in."]
-    lines += ["# Apply fix.patch first, with patch -p1."] if fix.wording.patch else []
-    lines += [] if fix.confirmed else ["# This fix is unconfirmed: it passed a short probe only."]
-    lines += [
-        f"export {name}={shlex.quote(value)}"
-        for name, value in env.items()
-        if name.isidentifier() and not is_secret_name(name)
-    ]
-    return "\n".join([*lines, fix.wording.command, ""])
+    lines += ["# Apply fix.patch first, with patch -p1."] if wording.patch else []
+    lines += [] if result.fixes[0].confirmed else ["# This fix is unconfirmed: it passed a short probe only."]
+    exported = {name: value for name, value in env.items() if name.isidentifier() and not is_secret_name(name)}
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in exported.items()]
+    return "\n".join([*lines, wording.command, ""])
 
 
-def write_fix(folder: Folder, result: Result, env: dict[str, str]) -> None:
+def write_fix(folder: Folder, result: Result, wording: Wording | None, env: dict[str, str]) -> None:
     """These two must work as they are, so they are not redacted, and only their owner may read them."""
-    script = fix_script(result, env)
-    patch = result.fixes[0].wording.patch if result.fixes and result.fixes[0].wording else None
+    script, patch = fix_script(result, wording, env), wording.patch if wording else None
     for path, content, mode in ((folder.fix_script, script, 0o700), (folder.fix_patch, patch, 0o600)):
         if content:
             write(path, content, mode)
@@ -62,7 +57,7 @@ def write_bundle(folder: Folder, result: Result, form: str | None) -> str:
         "loss.png": plots.png(shared),
         "result.json": shared.model_dump_json(indent=1),
         "failing.sh": shared.run.command + "\n",
-        "fix.sh": fix_script(shared, {}),
+        "fix.sh": fix_script(shared, wording, {}),
         "fix.patch": wording.patch if wording else None,
         **{f"configs/{n}-{os.path.basename(name)}": text for n, (name, text) in enumerate(shared.run.files.items(), 1)},
     }

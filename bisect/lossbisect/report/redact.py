@@ -10,8 +10,8 @@ from ..study.result import Result
 
 REMOVED = "[removed]"
 _SECRET_WORD = (
-    r"token|secret|passw(?:or)?d|pwd_|passphrase|credentials?|api[_-]?key|(?:access|private|secret|auth|account"
-    r"|wandb|license)[_-]?key|auth(?:orization)?|cookie|webhook(?:_url)?|dsn|key"
+    r"token|secret|pass(?:word|wd|phrase)?|credentials?|api(?:_?key)?|accesskey|auth(?:orization)?|cookie"
+    r"|webhook(?:_url)?|dsn|key"
 )
 _SECRET_NAME = re.compile(
     rf"(?:^|.*[_.-]|.*(?=password|apikey|secret))(?:{_SECRET_WORD})(?:[_-](?:id|key|value))?", re.IGNORECASE
@@ -28,16 +28,17 @@ _TEXT_NAME = re.compile(
 _HOST_NAME = re.compile(
     r"(?:.*[_.-])?(?:addr|address|host|hostname|endpoint|process_ip|nodelist|entity|user|username)", re.IGNORECASE
 )
-_VALUE = r"""'(?:[^']|'"'"')*'|"(?:\\.|[^"\\])*"|[^\s,;'"}\]]+"""
-# name=value, --name value, name: value and "name": value; and a shell word that is quoted whole, '--name=a b'.
+_VALUE = r"""'"'"'[^']*'"'"'|'(?:[^']|'"'"')*'|"(?:\\.|[^"\\])*"|[^\s,;'"}\]]+"""
+# --name value, name=value, name: value, ["name"] = value, ("name", value); and a word quoted whole, '--name=a b'.
 _SETTING = re.compile(
-    r"""(?P<open>(?<![^\s])')?(?<![\w.-])(?P<flag>--)?(?P<name>[A-Za-z_][\w.-]{0,80})(?(flag)(?:="""
-    r"""|[ \t]+(?!-))|(?:=|["']?[ \t]*[:=][ \t]*))"""
+    r"""(?P<open>(?<![^\s])')?(?<![\w.-])(?P<flag>(?<![^\s'])--?)?(?P<name>[A-Za-z_][\w.-]{0,80})"""
+    r"""(?(flag)(?:=|[ \t]+(?!-))|(?:=|(?:["']\]?)?[ \t]*[:=][ \t]*|["'],[ \t]*(?=["'])))"""
 )
 _KEY_SHAPES = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{16,}|sk-[\w-]{16,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{30,}|wandb_v1_\w+|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<=wandb login )\w+|(?<=--relogin )\w+"
     r"|(?<=Bearer )[\w.~+/=-]+|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*-----)?"
 )
 _URL = re.compile(r"""\b([a-z][a-z0-9+]{1,15}://)(?:([^\s/'"]*)@)?([^\s/?#'"]*)([^\s?#'"]*)(\?[^\s'"]*)?""")
@@ -50,6 +51,7 @@ _ADDRESS = re.compile(
 
 
 def is_secret_name(name: str) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return bool(_SECRET_NAME.fullmatch(name)) and not _HARMLESS_NAME.fullmatch(name)
 
 
@@ -107,7 +109,7 @@ class Redactor:
             block = rf"[^\r\n]*(?:(?:\r?\n)+[-+]?[ \t]{{{len(indent[0].lstrip('-+')) + 2 if indent else 0},}}[^\r\n]*)*"
             value = re.match(r"""(?:[^']|'"'"')*""" if quoted_whole else block if in_yaml else _VALUE, rest)
             if value and (kind := self._kind_of(match["name"], value[0].strip())):
-                quote = value[0][0] if value[0][0] in "\"'" else ""
+                quote = "'\"'\"'" if value[0].startswith("'\"'\"'") else value[0][0] * (value[0][0] in "\"'")
                 parts += [text[position : match.end()], quote, self._remove(kind, value[0].strip("'\"")), quote]
                 position = match.end() + value.end()
         return "".join([*parts, text[position:]])

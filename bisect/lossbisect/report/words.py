@@ -74,7 +74,9 @@ def _differing(before: str, after: str) -> tuple[str, str]:
         start -= 1
         if old[start] != "=":
             break
-    return " ".join(old[start : len(old) - end]), " ".join(new[start : len(new) - end])
+    old_part, new_part = (" ".join(words[start : len(words) - end]).lstrip("{").rstrip(",") for words in (old, new))
+    closes_a_call = old_part.count(")") > old_part.count("(") and new_part.endswith(")")
+    return (old_part[:-1], new_part[:-1]) if closes_a_call else (old_part, new_part)
 
 
 def line(line: Line) -> str:
@@ -121,7 +123,9 @@ def checked(result: Result) -> str:
     )
     how = ", run as written" if fix.confirmed and fix.wording else ""
     save = "; its save is sound" if fix.save_checked else "; no save was seen" if fix.confirmed else ""
-    return f"{fix.steps} steps{past}{how}{save}." + (f" {flakiness(result)}" if result.flakiness else "")
+    return f"{fix.steps} steps{' (the whole run)' * fix.whole_run}{past}{how}{save}." + (
+        f" {flakiness(result)}" if result.flakiness else ""
+    )
 
 
 def flakiness(result: Result) -> str:

@@ -25,14 +25,13 @@ from ..search.probes import Request
 from ..search.sampler import Plan
 from ..wording import handover
 from ..wording.edit import Edit
-from ..wording.settings import Settings
 from ..wording.ways import Ways
 from . import binding, identity, space, status
 from .conclude import conclude, findings_of, open_study, records_of
 from .folder import Folder, State, claim, lock, write
 from .order import Order
 from .probing import RunningProbe
-from .result import Record, Result, Retry
+from .result import Record, Result, Retry, Wording
 from .target import Target
 
 _LOST_RETRIES = 3
@@ -122,7 +121,7 @@ class Bisection:
         if self.state.space is None:
             findings = findings_of(self.records, self.state)
             assert findings is not None
-            settings = Settings(self.target.launch, self.state.setup)
+            settings = self.target.settings()
             self.state.space = space.build(findings.evidence(), settings, self.state.options, self.state.cwd)
             self.folder.save(self.state)
         return self.state.space
@@ -142,7 +141,7 @@ class Bisection:
     def _bind(self, request: Request) -> binding.Binding:
         if not request.changes:
             return binding.Binding(Edit(), {}, frozenset())
-        self._ways = self._ways or Ways(Settings(self.target.launch, self.state.setup))
+        self._ways = self._ways or Ways(self.target.settings())
         return binding.bind(request, self._ways, self.state.setup, self.records)
 
     def start(self, slots: list[str], gpus: bool, threads: int | None) -> None:
@@ -186,8 +185,8 @@ class Bisection:
             self.state.identity |= identity.of_libraries(self.target.launch)
             self.target.trained()
         record.retry = self._reason_to_retry(probe, record)
-        if record.changes and record.verdict == "healthy" and (written := self._written(probe)):
-            record.wording = handover.word(written, self.target.given, self.target.launch)
+        if record.changes and record.verdict == "healthy":
+            record.wording = self._word(probe.request, private=False)
         self.folder.clear_scratch(number)
         self.folder.save(self.state)
         # One attribute, written last: a probe is either finished whole or run again.
@@ -200,22 +199,26 @@ class Bisection:
         self.records.append(record)
         self._on_probe(self, record)
         if not self.state.setup and not record.retry:
-            raise LaunchError(_never_trained(record, probe.folder / "log.txt"))
+            raise LaunchError(_never_trained(record, probe.folder / "log.txt", self.target.skipped))
         if record.role == "baseline" and record.verdict == "unhealthy":
-            space.check_tries(self.state.options, Settings(self.target.launch, self.state.setup))
+            space.check_tries(self.state.options, self.target.settings())
         self._replan()
 
-    def _written(self, probe: RunningProbe) -> Edit | None:
-        """The edit that a final probe ran or, for an answer that stays unconfirmed, the one that it would run."""
-        bound = probe.binding if probe.request.final else self._bind(dataclasses.replace(probe.request, final=True))
-        return bound.edit if bound.as_written else None
+    def _word(self, request: Request, private: bool) -> Wording | None:
+        """The edit that a final probe runs. An answer that stays unconfirmed gets the one that it would run."""
+        bound = self._bind(dataclasses.replace(request, final=True))
+        return handover.word(bound.edit, self.target.given, self.target.launch, private) if bound.as_written else None
+
+    def _to_hand_over(self, result: Result) -> Wording | None:
+        return self._word(self._plan.fixes[0].evidence, private=True) if self._plan and result.fixes else None
 
     def _reason_to_retry(self, probe: RunningProbe, record: Record) -> Retry | None:
         if record.verdict != "unknown":
             return None
         if probe.lost:
             return "lost" if sum(r.key == record.key for r in self.records) < _LOST_RETRIES else None
-        if record.detail == "never trained" and not self.state.setup and self.target.go_on(probe.folder):
+        prepares = record.detail == "never trained" and not self.state.setup and not probe.watcher.meant_to_train
+        if prepares and self.target.go_on(probe.folder):
             return "prepared"
         # A baseline that fails to start may be the fork's fault, so it gets one cold start.
         broke = record.detail.startswith(("crashed", "exited"))
@@ -249,7 +252,7 @@ class Bisection:
             if self.is_open:
                 self.folder.save(self.state)
                 self.result = self._store(result)
-                publish.write_fix(self.folder, result, self.order.env)
+                publish.write_fix(self.folder, result, self._to_hand_over(result), self.order.env)
                 publish.write_reports(self.folder, self.result)
         finally:
             self.close()
@@ -259,7 +262,7 @@ class Bisection:
         self._cleanup.close()
 
 
-def _never_trained(record: Record, log: Path) -> str:
+def _never_trained(record: Record, log: Path, skipped: str) -> str:
     lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
     cause = record.message.strip().partition("\n")[0] or (lines[-1] if lines else "")
     if record.detail == "never trained":
@@ -268,5 +271,5 @@ def _never_trained(record: Record, log: Path) -> str:
         return f"The program is missing.\nCause: {cause}\nLog: {log}"
     return (
         f"The command did not reach its first training step ({record.detail}).\nCause: "
-        f"{cause[:300] or 'it printed nothing'}\nLog: {log}"
+        f"{cause[:300] or 'it printed nothing'}{skipped}\nLog: {log}"
     )

@@ -160,6 +160,7 @@ def _fix(fix: procedure.Fix, record: Record, state: State) -> Fix:
         confirmed=fix.confirmed,
         probe=record.number,
         steps=record.steps,
+        whole_run=record.ended,
         runs=fix.passes,
         tier=int(tier),
         workaround=tier == WORKAROUND,
@@ -180,7 +181,7 @@ def _symptom(baseline: Record, state: State) -> Symptom:
         step=baseline.onset,
         detail=baseline.detail,
         ranks=baseline.ranks if state.setup["world"] > 1 else [],
-        logged=baseline.logged,
+        logged=baseline.logged if baseline.kind != "bad_checkpoint" else [],
         log_hides_nan=baseline.kind == "nan" and bool(state.setup.get("log_hides_nan")),
     )
 
@@ -195,8 +196,10 @@ def _cause(cause: Cause, result: Result) -> Cause:
         )
     elif knobs and cause.category == "unknown":
         cause.category = "configuration"
-    if result.outcome == "no_fix":
-        cause.suspected += ["Repair or drop that sample."] if cause.category == "data" else _LAST_SUSPECTS
+    if result.outcome == "no_fix" and cause.category == "data":
+        result.message = "No setting fixes it. Repair or drop the sample named below."
+    elif result.outcome == "no_fix":
+        cause.suspected += _LAST_SUSPECTS
     return cause
 
 

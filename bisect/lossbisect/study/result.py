@@ -64,6 +64,7 @@ class Fix(_Model):
     confirmed: bool = True
     probe: int = 0  # the probe that shows it healthy
     steps: int = 0
+    whole_run: bool = False
     runs: int = 1
     tier: int = 1
     workaround: bool = False

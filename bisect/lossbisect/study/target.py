@@ -14,7 +14,7 @@ from lossbisect_runners.shell.capture import Capture
 from ..errors import InputError
 from ..health import checkpoint
 from ..wording.edit import read
-from ..wording.settings import config_files
+from ..wording.settings import Settings, config_files
 from . import identity
 from .folder import Folder, State
 
@@ -44,15 +44,23 @@ class Target:
     def layers(self) -> list[str]:
         return [str(self._folder.prepared), str(self._folder.script_files)] if self.launch.line else []
 
+    @property
+    def skipped(self) -> str:
+        """The script's lines that were left out, which may be why a command cannot start."""
+        return "".join(f"\n{note}" for note in self._state.notes if note.endswith("not run"))
+
+    def settings(self) -> Settings:
+        return Settings(self.launch, self._state.setup, self.layers)
+
     def _next(self) -> None:
         assert self._capture is not None
         launch = self._capture.next_launch()
         if launch is None:
             logs = sorted(self._folder.probes.glob("*/log.txt"))[-1:] or [self._capture.log]
-            skipped = "".join(f"\n{note}" for note in self._capture.notes if note.endswith("not run"))
+            self._state.notes = self._capture.notes
             raise LaunchError(
                 "The script ended and never trained: none of its commands took an optimizer "
-                f"step.{skipped}\nLog: {logs[0]}"
+                f"step.{self.skipped}\nLog: {logs[0]}"
             )
         launchers.check(launch)
         self.launch, self.hidden, self._state.notes = launch, self._capture.hidden, self._capture.notes

@@ -48,7 +48,7 @@ class Watcher:
         self.started = self.progressed = time.monotonic()
         self.startup = 0.0
         self.steps_run = 0
-        self.warm = self.training = self.saving = self.ended = False
+        self.warm = self.training = self.saving = self.ended = self.meant_to_train = False
         self.cold_needed: str | None = None
         self.message = ""
         self.memory: int | None = None
@@ -99,6 +99,9 @@ class Watcher:
     def _on_hello(self, events: list[Event]) -> None:
         self.warm |= bool(events[0].get("warm"))
         self.pids.append(events[0]["pid"])
+
+    def _on_trainer(self, events: list[Event]) -> None:
+        self.meant_to_train = True
 
     def _on_training(self, events: list[Event]) -> None:
         self.training, self.startup = True, time.monotonic() - self.started
@@ -206,6 +209,8 @@ class Watcher:
         if not self._pending and self.recent and "trainer" not in self.setup:  # a plain loop has run to its own end
             self.ended = True
             self._pending = self._judge_pause(self.recent[-1].step, ended=True)
+            if events[0].get("failed") and self._pending and self._pending.health == "healthy":
+                self._pending = None
             self.saving = self.brief.check_save and self._pending is not None and self._pending.health == "healthy"
         self.end(Verdict("unknown", "the script stopped in mid-training" if self.recent else "never trained"))
 

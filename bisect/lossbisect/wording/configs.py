@@ -1,5 +1,6 @@
 """Change one value in a YAML or JSON file, and leave every other character as it is."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Iterator
@@ -29,8 +30,8 @@ def number(value: float) -> str:
 class Config:
     """JSON is read as the YAML that it nearly is, for the positions of its values."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self._text = path, read(path)
+    def __init__(self, path: str, source: str | None = None) -> None:
+        self.path, self._source, self._text = path, source, read(source or path)
         self.problem = ""
         self._is_json = path.lower().endswith((".json", ".jsonc"))
         source = re.sub("[\udc80-\udcff]", "?", self._text)
@@ -74,8 +75,13 @@ class Config:
         return value if plain and scalar(value) == value and not (self._is_json or quote) else json.dumps(value)
 
     def set(self, key: str, value: Value) -> Splice:
+        return dataclasses.replace(self._splice(key, value), source=self._source)
+
+    def _splice(self, key: str, value: Value) -> Splice:
         if isinstance(node := self._nodes.get(key), ScalarNode):
             start, end = node.start_mark.index, node.end_mark.index
+            if anchor := re.match(r"(?:[&!]\S+\s+)+", self._text[start:end]):  # other keys may refer to it
+                start += anchor.end()
             if start == end:  # `key:` with nothing after it
                 start = end = self._text.rindex(":", 0, start) + 1
                 return Splice(self.path, start, end, " " + self._spell(value))

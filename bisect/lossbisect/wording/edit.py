@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class Splice:
     start: int
     end: int
     text: str
+    source: str | None = None  # for a file that the user's script writes: the copy that it wrote for us
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Flag:
         """The span of its last use, which is the one that counts."""
         for n in reversed(range(1, len(argv))):
             if argv[n].partition("=")[0] in self.spellings:
-                follows = n + 1 < len(argv) and not argv[n + 1].startswith("--")
+                follows = n + 1 < len(argv) and not re.match(r"-[A-Za-z-]", argv[n + 1])
                 return n, n + 1 + (self.takes_value and follows and "=" not in argv[n])
         return None
 
@@ -78,13 +80,13 @@ class Edit:
 
     def files(self) -> dict[str, str]:
         """The new text of each file."""
-        texts = {s.path: read(s.path) if os.path.exists(s.path) else "" for s in self.splices}
+        texts = {s.path: read(s.source or s.path) if os.path.exists(s.source or s.path) else "" for s in self.splices}
         for splice in sorted(self.splices, key=lambda splice: (splice.start, splice.end), reverse=True):
             text = texts[splice.path]
             texts[splice.path] = text[: splice.start] + splice.text + text[splice.end :]
         return texts
 
-    def patch(self, root: str) -> str:
+    def patch(self, root: str, context: int = 3) -> str:
         """A unified diff for `patch -p1` in `root`."""
         lines: list[str] = []
         for path, text in self.files().items():
@@ -92,7 +94,7 @@ class Edit:
             before = split_lines(read(path)) if exists else []
             end = "\t" if " " in name else ""  # patch reads a name with spaces up to a tab
             diff = difflib.unified_diff(
-                before, split_lines(text), f"a/{name}{end}" if exists else "/dev/null", f"b/{name}{end}"
+                before, split_lines(text), f"a/{name}{end}" if exists else "/dev/null", f"b/{name}{end}", n=context
             )
             lines += (line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in diff)
         return "".join(lines)

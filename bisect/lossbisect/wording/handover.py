@@ -1,5 +1,6 @@
 """Turn an edit into what the user is handed: lines to read, fix.sh and fix.patch."""
 
+import dataclasses
 import difflib
 import os
 import shlex
@@ -13,8 +14,19 @@ from .script import Script, assignments
 _SHELL_OWN = frozenset({"_", "SHLVL", "PWD", "OLDPWD", "TMPDIR", "LC_CTYPE"})
 
 
-def word(edit: Edit, given: Launch, launch: Launch) -> Wording:
-    """`given` is the command as the user typed it, and `launch` the process that it comes down to."""
+def word(edit: Edit, given: Launch, launch: Launch, private: bool = True) -> Wording | None:
+    """`given` is the command as the user typed it, and `launch` the process that it comes down to.
+
+    Only the `private` wording, which is never stored, has a patch's context lines and the script's variables.
+    """
+    if any(splice.source for splice in edit.splices):
+        moved = [
+            Script(launch).regenerated(s) if s.source and launch.script else None if s.source else s
+            for s in edit.splices
+        ]
+        if None in moved:
+            return None
+        edit = dataclasses.replace(edit, splices=list(filter(None, moved)))
     command, env, prefix = given.argv, edit.env, ""
     outer = Edit([flag for flag in edit.flags if flag.find(given.argv) or launch.line == 0])
     inner = Edit([flag for flag in edit.flags if flag not in outer.flags], env=edit.env)
@@ -22,11 +34,8 @@ def word(edit: Edit, given: Launch, launch: Launch) -> Wording:
         splices = Script(launch).splices(inner) if launch.script and os.path.isfile(launch.script) else None
         if splices is None:  # hand over the launch itself, with the variables that the script set for it
             command, outer = launch.argv, Edit(edit.flags)
-            env = {
-                k: v
-                for k, v in launch.env.items()
-                if given.env.get(k) != v and k not in _SHELL_OWN and k.isidentifier()
-            } | env
+            added = [k for k, v in launch.env.items() if given.env.get(k) != v and k.isidentifier()]
+            env = {k: launch.env[k] if private else "..." for k in added if k not in _SHELL_OWN} | env
             prefix = "" if launch.cwd == given.cwd else f"cd {shlex.quote(os.path.relpath(launch.cwd, given.cwd))} && "
         else:
             edit, env = edit + Edit(splices=splices), {}
@@ -42,7 +51,7 @@ def word(edit: Edit, given: Launch, launch: Launch) -> Wording:
     return Wording(
         lines=lines,
         command=prefix + " ".join(filter(None, [assignments(env), shlex.join(argv)])),
-        patch=edit.patch(root),
+        patch=edit.patch(root, 3 if private else 0),
         patch_folder=os.path.relpath(root, given.cwd),
         adds_code=edit.adds_code,
     )

@@ -39,6 +39,15 @@ class Script:
             found.append(self._splice(name.start_byte, name.start_byte, assignments(edit.env) + " "))
         return None if None in found else [splice for splice in found if splice]
 
+    def regenerated(self, splice: Splice) -> Splice | None:
+        """A patch of a file that the script writes would be overwritten. Its line in a here-document would not."""
+        made, own = read(splice.source or ""), read(self._path)
+        start = made.rfind("\n", 0, min(splice.start, len(made) - 1)) + 1
+        line = made[start:].partition("\n")[0]
+        found = [match.start() for match in re.finditer(rf"(?m)^{re.escape(line)}\r?$", own)]
+        shift = found[0] - start if len(found) == 1 else None
+        return None if shift is None else Splice(self._path, splice.start + shift, splice.end + shift, splice.text)
+
     def _flag(self, flag: Flag) -> Splice | None:
         start, end = self._launch.span
         words = [n for n in self._nodes if n.parent and n.parent.type in ("command", "array") and n.is_named]
@@ -46,7 +55,8 @@ class Script:
         own = [node for node in uses if start <= node.start_byte < end]
         arrays = [node for node in uses if node.parent and node.parent.type == "array"]
         present = flag.find(self._launch.argv)
-        if present is None or not (own or len(arrays) == 1):  # the last flag wins, so one can always be added
+        hidden = sum(word.partition("=")[0] in flag.spellings for word in self._launch.argv) > len(own or arrays)
+        if present is None or hidden or not (own or len(arrays) == 1):  # the last flag wins, so one can always be added
             return self._splice(end, end, " " + shlex.join(flag.words)) if flag.words else None
         node = (own or arrays)[-1]
         value = node.next_named_sibling if present[1] - present[0] == 2 else None

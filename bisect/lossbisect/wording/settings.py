@@ -1,10 +1,11 @@
 """Find a named setting of the user's run: a flag, a config key, or a constant of the script."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from lossbisect_runners.agent.lossbisect_agent.overlay import in_layer
 from lossbisect_runners.base import Launch
 from lossbisect_spaces.model import Value
 from lossbisect_spaces.names import SPELLINGS
@@ -34,7 +35,11 @@ class Setting:
         return self.write(value)
 
 
-def config_files(argv: list[str], cwd: str) -> list[str]:
+def _generated(path: str, layers: Sequence[str]) -> str | None:
+    return next(filter(os.path.isfile, (in_layer(layer, path) for layer in layers)), None)
+
+
+def config_files(argv: list[str], cwd: str, layers: Sequence[str] = ()) -> list[str]:
     """The small YAML and JSON files that a command names, data sets aside."""
     paths = []
     for before, word in zip(["", *argv], argv, strict=False):
@@ -43,19 +48,24 @@ def config_files(argv: list[str], cwd: str) -> list[str]:
         is_data = any(
             hint in (flag or before * before.startswith("-")) for hint in ("data", "train_file", "validation", "test_")
         )
-        if value.lower().endswith(configs.SUFFIXES) and os.path.isfile(path) and not is_data:
-            paths += [path] if os.path.getsize(path) < _LARGEST_CONFIG else []
+        source = _generated(path, layers) or path
+        if value.lower().endswith(configs.SUFFIXES) and os.path.isfile(source) and not is_data:
+            paths += [path] if os.path.getsize(source) < _LARGEST_CONFIG else []
     return paths
 
 
 class Settings:
-    def __init__(self, launch: Launch, setup: dict[str, Any]) -> None:
+    def __init__(self, launch: Launch, setup: dict[str, Any], layers: Sequence[str] = ()) -> None:
         self.launch, self.setup = launch, setup
         self.options: dict[str, dict[str, Any]] = setup["options"]
         engine_file = setup.get("deepspeed_file")
-        self.deepspeed = Config(engine_file) if engine_file and os.path.isfile(engine_file) else None
-        found = [Config(path) for path in config_files(launch.argv, launch.cwd) if path != engine_file]
-        self.configs = [config for config in reversed(found) if config]  # the trainer's comes after the launcher's
+        paths = [*config_files(launch.argv, launch.cwd, layers), *filter(None, [engine_file])]
+        copies = {path: _generated(path, layers) for path in paths}
+        found = {path: Config(path, copy) for path, copy in copies.items() if os.path.isfile(copy or path)}
+        self.deepspeed = found.pop(engine_file or "", None)
+        self.configs = [
+            config for config in reversed(found.values()) if config
+        ]  # the trainer's comes after the launcher's
         paths = [setup["script"], *(path for sites in setup["sites"].values() for path, _ in sites)]
         own = [path for path in dict.fromkeys(paths) if path.endswith(".py") and "-packages" not in path]
         self.sources = {path: Source(path) for path in own if os.path.isfile(path)}

@@ -31,7 +31,7 @@ class Capture:
         self._offered = False
         for folder in (home, *layers):
             folder.mkdir(parents=True, exist_ok=True)
-        writable = sandbox.writable(launch, [str(layers[0]), temporary])
+        writable = [str(layers[0]), temporary, *sandbox.DEVICES]  # not even the caches: a script may move a model out
         settings = {"layers": list(map(str, layers)), "writable": writable, "cwd": launch.cwd}
         (self._folder / "settings.json").write_text(json.dumps(settings))
         (self._folder / "hidden").touch()

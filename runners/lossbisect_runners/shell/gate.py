@@ -102,6 +102,11 @@ class _Gate:
         path = path if os.path.exists(path) else shutil.which(name, os.R_OK) or path
         print(_store(self.folder, rewrite.rewrite(Path(path).read_bytes(), name)) if os.path.exists(path) else name)
 
+    def enter(self, folder: str) -> None:
+        if not os.path.isdir(folder) and os.path.isdir(self.overlay.readable(folder)):
+            self.refuse(f"it changes into {folder}, which it has only just made. Make that folder first.")
+        print(folder)
+
     def evaluate(self, words: list[str]) -> None:
         from . import rewrite
 
@@ -130,8 +135,10 @@ class _Gate:
         elif any(map(launchers.is_trainer_program, arguments)) and name not in ("kill", "pkill", "killall", "pgrep"):
             launchers.check(launch)
             self.offer(launch)  # a wrapper such as taskset or mpirun
-        elif self.mode == "value":
-            self.refuse(f"the script needs the output of `{name}`, which lossbisect does not know to be harmless.")
+        elif self.mode in ("value", "condition") and not launchers.which(launch):
+            self.execute(launch)  # it is missing, and fails as it would have
+        elif self.mode in ("value", "condition"):
+            self.refuse(f"the script needs the result of `{name}`, which lossbisect does not know to be harmless.")
         elif name != "sleep":
             self.note(f"`{name}` was not run")
 
@@ -184,7 +191,9 @@ def main() -> None:
         elif verb == "eval":
             gate.evaluate(words)
         elif verb == "read":
-            print(gate.overlay.readable(words[0]))
+            print(gate.overlay.readable(" ".join(words)) if any(words) else "")
+        elif verb == "enter":
+            gate.enter(" ".join(words) or os.path.expanduser("~"))
         else:
             print(words[0] if words[0].isdigit() else gate.overlay.writable(words[0], keep=verb == "append"))
     except LaunchError as error:

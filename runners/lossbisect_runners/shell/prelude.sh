@@ -1,5 +1,7 @@
 # Sourced before a rewritten script. __lb_gate, which starts gate.py, is defined just before this file.
 
+: & wait  # nothing else runs in the background here, and a script may read $!
+
 __lb_run() {
     local __lb_site=$1
     shift

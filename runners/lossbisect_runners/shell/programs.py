@@ -1,5 +1,6 @@
 """What the gate does with a program that is not Python: let it read, play it in the overlay, or leave it out."""
 
+import functools
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ _READERS = {
     **dict.fromkeys(
         "basename bc cat cut df dirname du echo egrep envsubst expr false free getconf getent grep head id jq ls lscpu "
         "md5sum nproc od paste printenv printf ps pwd readlink realpath rev seq sha256sum ss stat test tput tr true "
-        "uname uuidgen wc which whoami".split(),
+        "lsof netstat pgrep uname uuidgen wc which whoami".split(),
         r"$^",
     ),
     "awk": r"inplace|system\(",
@@ -27,11 +28,12 @@ _READERS = {
     "shuf": r"^(-o|--output)",
     "sort": r"^(-o|--output)",
     "tail": r"^(-[a-z]*[fF]|--follow)",
+    "xargs": r"^(?!echo$)[^-\d]",
     "uniq": r"^[^-]",
 }
 # Program -> the subcommands that only read.
 _QUERIES = {
-    "git": r"rev-parse|describe|log|show|diff|rev-list|symbolic-ref",
+    "git": r"rev-parse|describe|log|show|diff|rev-list|symbolic-ref|status",
     "scontrol": r"show",
     "pip": r"list|show|freeze",
     **dict.fromkeys(("conda", "mamba", "micromamba"), r"shell.*|info|list"),
@@ -41,6 +43,8 @@ _QUERIES = {
 
 
 def only_reads(name: str, arguments: list[str]) -> bool:
+    if (name, arguments) == ("git", ["branch", "--show-current"]):
+        return True
     if name in _QUERIES:
         return bool(arguments and re.fullmatch(_QUERIES[name], arguments[0]))
     return name in _READERS and not any(word and re.search(_READERS[name], word) for word in arguments)
@@ -72,6 +76,13 @@ def _transfer(overlay: Overlay, arguments: list[str], act: Callable[[str, str], 
         act(source, os.path.join(target, os.path.basename(source.rstrip("/"))) if into_folder else target)
 
 
+def _link(overlay: Overlay, source: str, target: str) -> None:
+    overlay.remove(target)
+    os.symlink(
+        os.path.abspath(overlay.readable(os.path.join(os.path.dirname(target), source))), overlay.writable(target)
+    )
+
+
 def _tee(overlay: Overlay, arguments: list[str]) -> None:
     paths = [overlay.writable(path, keep="-a" in arguments) for path in _paths(arguments)]
     text = sys.stdin.buffer.read()
@@ -92,7 +103,7 @@ PLAYED: dict[str, Callable[[Overlay, list[str]], None]] = {
     "mkdir": _mkdir,
     "touch": _touch,
     "cp": lambda overlay, arguments: _transfer(overlay, arguments, overlay.copy),
-    "ln": lambda overlay, arguments: _transfer(overlay, arguments, overlay.copy),
+    "ln": lambda overlay, arguments: _transfer(overlay, arguments, functools.partial(_link, overlay)),
     "mv": lambda overlay, arguments: _transfer(overlay, arguments, overlay.move),
     "tee": _tee,
     "sed": _sed,

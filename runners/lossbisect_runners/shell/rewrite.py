@@ -15,6 +15,8 @@ _INERT = frozenset(
 )
 _REDIRECTS = {">": "write", ">|": "write", "&>": "write", ">&": "write", ">>": "append", "&>>": "append", "<": "read"}
 
+_FILE_TESTS = ("-e", "-f", "-d", "-s", "-r", "-L", "-h")
+
 Edit = tuple[int, int, str]
 
 
@@ -44,11 +46,13 @@ def _text(node: tree_sitter.Node) -> str:
 
 
 def _mode(node: tree_sitter.Node) -> str:
-    """`value` inside $(...), `background` before an &, else `plain`."""
+    """`value` inside $(...), `condition` after if or while, `background` before an &, else `plain`."""
     ancestor: tree_sitter.Node | None = node
     while ancestor is not None:
         if ancestor.type == "command_substitution":
             return "value"
+        if ancestor.prev_sibling is not None and ancestor.prev_sibling.type in ("if", "elif", "while", "until"):
+            return "condition"
         if ancestor.next_sibling is not None and ancestor.next_sibling.type == "&":
             return "background"
         ancestor = ancestor.parent
@@ -65,6 +69,10 @@ def _command(node: tree_sitter.Node, site: str) -> list[Edit]:
     outer = node.parent.parent if node.parent else None
     if outer is not None and outer.type == "command_substitution" and _text(outer).startswith("$(("):
         return []
+    if name is not None and arguments and _text(name) in ("cd", "pushd") and _text(arguments[-1])[:1] not in "-+":
+        return _around(arguments[-1], arguments[-1], f"__lb_gate enter {site}")
+    if name is not None and _text(name) == "test" and len(arguments) > 1 and _text(arguments[-2]) in _FILE_TESTS:
+        return _around(arguments[-1], arguments[-1], f"__lb_gate read {site}")
     if name is None or _text(name) in _INERT or (_text(name) == "exec" and not arguments):
         return []
     if _text(name) in ("source", ".") and arguments:
@@ -84,14 +92,23 @@ def _redirect(node: tree_sitter.Node, site: str) -> list[Edit]:
     )
 
 
+def _file_test(node: tree_sitter.Node, site: str) -> list[Edit]:
+    operand = node.next_named_sibling
+    while operand is not None and operand.type == "binary_expression":
+        operand = operand.named_children[0]
+    return _around(operand, operand, f"__lb_gate read {site}") if operand and _text(node) in _FILE_TESTS else []
+
+
+_REWRITERS = {"command": _command, "file_redirect": _redirect, "test_operator": _file_test}
+
+
 def rewrite(source: bytes, path: str, fixed_site: str | None = None) -> bytes:
     """Lines keep their numbers. A site is `mode:line:start:end:path`; evaluated text keeps the site of its `eval`."""
     edits: list[Edit] = []
     for node in walk(parse(source)):
-        if node.type in ("command", "file_redirect"):
+        if node.type in _REWRITERS:
             where = fixed_site or f":{node.start_point[0] + 1}:{node.start_byte}:{node.end_byte}:{path}"
-            site = shlex.quote(f"{_mode(node)}:{where.partition(':')[2]}")
-            edits += _command(node, site) if node.type == "command" else _redirect(node, site)
+            edits += _REWRITERS[node.type](node, shlex.quote(f"{_mode(node)}:{where.partition(':')[2]}"))
         elif node.type == "&" and node.parent and node.parent.type != "binary_expression" and node.prev_sibling:
             # In the background, the trainer would let the lines after it run. A monitoring loop would never end.
             edits.append((node.start_byte, node.end_byte, ";"))

@@ -6,8 +6,10 @@ import atexit
 import os
 import sys
 from types import TracebackType
+from typing import Any
 
 from . import probe, program, warm_client
+from .patching import patch
 
 _started = False
 
@@ -40,11 +42,17 @@ def install() -> None:
 
     for part in (files, outside, overrides, origins, batches, saves, loops, trainer):
         part.install()
+    patch("sys:exit", _exit)
+
+
+def _exit(original: Any, code: Any = None) -> None:
+    probe.current().facts["exit_code"] = code
+    original(code)
 
 
 def arm() -> None:
     """Turn the guards on for the active probe."""
-    from . import files, outside
+    from . import files, outside, recorder
 
     files.arm()
     outside.arm()
@@ -53,6 +61,8 @@ def arm() -> None:
     def crashed(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         report(kind, error, traceback)
         fatal = _is_trainer()
+        if fatal and recorder.started():
+            recorder.get().flush_unused_loss()
         probe.current().emit("crash", error=kind.__name__, message=str(error)[:2000], fatal=fatal)
         if fatal:
             probe.halt()
@@ -69,5 +79,6 @@ def _exiting() -> None:
     from . import recorder
 
     if recorder.started() and _is_trainer():
-        probe.current().emit("exit")
+        recorder.get().flush_unused_loss()
+        probe.current().emit("exit", failed=probe.current().facts.get("exit_code") not in (None, 0))
         probe.halt()

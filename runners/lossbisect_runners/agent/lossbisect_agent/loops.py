@@ -6,14 +6,19 @@ Under a Trainer these only add signals to its step. In a plain loop they also fi
 from __future__ import annotations
 
 import functools
+import math
 import weakref
 from typing import Any
 
 from . import origins, overrides, probe, recorder
-from .patching import patch, when_imported
+from .patching import patch, when_imported, wrap
 
 _modules: list[weakref.ref[Any]] = []
 _model: Any = None  # of a plain loop, from the time that its optimizer is built
+_LOOKS_AT_THE_LOSS = [
+    ("Tensor", "item"),
+    *((owner, test) for owner in ("Tensor", "torch") for test in ("isnan", "isfinite")),
+]
 _inside = {"backward": 0, "scaler": 0, "engine": 0}
 
 
@@ -55,7 +60,7 @@ def _optimizer_init(original: Any, optimizer: Any, /, *args: Any, **kwargs: Any)
     global _model
     original(optimizer, *args, **kwargs)
     current = probe.current()
-    current.is_trainer = True
+    current.mark_trainer()
     overrides.set_optimizer(optimizer)
     for group in optimizer.param_groups:
         current.facts["built_lr"] = max(current.facts.get("built_lr", 0.0), float(group.get("lr") or 0))
@@ -64,6 +69,17 @@ def _optimizer_init(original: Any, optimizer: Any, /, *args: Any, **kwargs: Any)
         known = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
         optimizer.param_groups[0]["params"] += [p for p in overrides.set_model(_model) if id(p) not in known]
         _await_forward(_model)
+
+
+def _looked_at(original: Any, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A loop that tests its loss and then skips, breaks or exits never calls backward on the NaN."""
+    import torch
+
+    result = original(tensor, *args, **kwargs)
+    is_loss = getattr(tensor, "grad_fn", None) is not None and tensor.dim() == 0 and not torch.compiler.is_compiling()
+    if is_loss and not math.isfinite(float(tensor.detach())):
+        recorder.get().unused_loss = tensor.detach()
+    return result
 
 
 def _await_forward(model: Any) -> None:
@@ -75,6 +91,9 @@ def _await_forward(model: Any) -> None:
             return
         if not recorder.started():
             recorder.begin(model)
+            for owner, name in _LOOKS_AT_THE_LOSS:
+                wrap(torch.Tensor if owner == "Tensor" else torch, name, _looked_at)
+        recorder.get().flush_unused_loss()
         recorder.get().note_batch(kwargs or args)
 
     for root in model.values() if isinstance(model, torch.nn.ModuleDict) else [model]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import shutil
 from collections.abc import Iterable
@@ -52,7 +51,8 @@ class Overlay:
             return path
         source, target = self.readable(path), in_layer(self.layers[0], path)
         if not self.is_free(target, follow=False):
-            raise PermissionError(errno.EACCES, "lossbisect does not write through a link to your folder", path)
+            # A link in the layer leads back to one of the user's folders.
+            return self.writable(os.path.realpath(target), keep)
         os.makedirs(os.path.dirname(target), exist_ok=True)
         if os.path.islink(target):
             source = os.path.realpath(target)
@@ -67,6 +67,8 @@ class Overlay:
 
     def remove(self, path: str) -> None:
         copy = in_layer(self.layers[0], path)
+        if not self.is_free(copy, follow=False):
+            return  # it lies beyond a link to one of the user's folders
         if os.path.isdir(copy) and not os.path.islink(copy):
             shutil.rmtree(copy)
         elif os.path.lexists(copy):
@@ -79,7 +81,8 @@ class Overlay:
         if os.path.isdir(found):
             os.makedirs(self.writable(target), exist_ok=True)
             for name in self.listing(source):
-                self.copy(os.path.join(source, name), os.path.join(target, name))
+                if os.path.join(found, name) not in self.layers:  # the study may lie inside what is copied
+                    self.copy(os.path.join(source, name), os.path.join(target, name))
             return
         os.stat(found)
         destination = self.writable(target)

@@ -26,13 +26,13 @@ def set_arguments(args: Any) -> None:
         os.environ.pop("ACCELERATE_USE_DEEPSPEED", None)
     if current.changes.get("fsdp") == "off":
         os.environ.pop("ACCELERATE_USE_FSDP", None)
-    args.push_to_hub, args.report_to, args.load_best_model_at_end = False, [], False
+    args.push_to_hub, args.report_to = False, []
 
 
 def _training_arguments(original: Any, args: Any) -> Any:
     """Relies on: subclasses, TRL's among them, end their __post_init__ with the base class's."""
     current = probe.current()
-    current.is_trainer = True
+    current.mark_trainer()
     folder = os.path.abspath(os.path.expanduser(args.output_dir or "trainer_output"))
     if not folder.startswith(files.scratch_folder(os.sep)):
         current.facts["output_dir"] = folder
@@ -62,7 +62,7 @@ def _deepspeed_config(original: Any, holder: Any, /, *args: Any, **kwargs: Any) 
 
 
 def _deepspeed_initialize(original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    probe.current().is_trainer = True
+    probe.current().mark_trainer()
     namespace: Any = kwargs.get("args", args[0] if args else None)
     config = kwargs.get("config") or kwargs.get("config_params") or getattr(namespace, "deepspeed_config", None)
     if isinstance(config, (str, os.PathLike)) and os.path.isfile(config):

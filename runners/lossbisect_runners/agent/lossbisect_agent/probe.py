@@ -28,6 +28,11 @@ class Probe:
         self._stream = "events.jsonl"
         self._descriptors: dict[str, int] = {}
 
+    def mark_trainer(self) -> None:
+        if not self.is_trainer:
+            self.is_trainer = True
+            self.emit("trainer")
+
     def become_rank(self, rank: int) -> None:
         self._stream = f"rank{rank}.jsonl"
 

@@ -42,6 +42,7 @@ class Recorder:
         self.observed = readback.Observed(model)
         self.explainer = Explainer(model, current.spec["explain"], self.world) if "explain" in current.spec else None
         self.values: dict[str, Any] = {}
+        self.unused_loss: Any = None  # non-finite, and seen by the loop, which has not called backward on it
         self._rows: list[int] = []
         self._until = int(current.spec["steps"])
         self._looked_at = 0
@@ -68,7 +69,13 @@ class Recorder:
         elif hasattr(ids, "dim") and ids.dim():
             self.values["length"] = max(ids.shape[-1], int(self.values.get("length", 0)))
 
+    def flush_unused_loss(self) -> None:
+        if self.unused_loss is not None:
+            self.note_loss(self.unused_loss)
+            self.end_step()
+
     def note_loss(self, loss: Any) -> None:
+        self.unused_loss = None
         self.values["loss"] = self.values.get("loss", 0.0) + loss.detach().float().mean()
         indices, self.values["position"] = batches.take()
         self._rows.append(len(indices) or self.values.get("rows", 1))

@@ -110,6 +110,10 @@ def _callback(trainer: Any) -> Any:
     return Watcher()
 
 
+def _keep_last_model(original: Any, trainer: Any) -> None:
+    """With load_best_model_at_end: probes write no checkpoints that it could load."""
+
+
 def _push_to_hub(original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> None:
     trainer.save_model(_internal_call=True)
 
@@ -119,4 +123,5 @@ def install() -> None:
     patch("transformers.trainer:Trainer.__init__", _init)
     patch("transformers.trainer:Trainer.train", _train)
     patch("transformers.trainer:Trainer._inner_training_loop", _loop)
+    patch("transformers.trainer:Trainer._load_best_model", _keep_last_model)
     patch("transformers.trainer:Trainer.push_to_hub", _push_to_hub)
