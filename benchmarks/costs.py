@@ -1,5 +1,6 @@
 """What warm start saves, what the agent costs, and how the driver scales."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -7,52 +8,31 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
 
 from lossbisect import demo
-from searches import bisect, timed, workspace
+from lossbisect.search.probes import Request
+from lossbisect_runners.base import Launch
+from lossbisect_runners.local import LocalRunner
+from prober import Prober
+from searches import timed, workspace
 
 LOSSBISECT = [sys.executable, "-m", "lossbisect"]
 
 
-def _warm_and_cold(case):
+def startup():
+    """Seconds from submitting a probe of the demo case to each stage, cold and warm."""
+    case, figures = demo.find("fp16_adam_eps"), {}
     with workspace(case) as (home, work, env):
-        runs = [
-            bisect(case, home / name, work, env, "--alternatives", "0", *flags)
-            for name, flags in (("warm", []), ("cold", ["--cold"]))
-        ]
-    (warm, warm_seconds), (cold, cold_seconds) = runs
-
-    def losses(result):
-        return [[point[1] for point in probe["curve"]] for probe in result["probes"]]
-
-    def answer(result):
-        return result["outcome"], [fix["changes"] for fix in result["fixes"]]
-
-    same = {"same_losses": losses(warm) == losses(cold), "same_fix": answer(warm) == answer(cold)}
-    return {
-        "case": case.name,
-        **same,
-        "all_warm": all(p["warm"] for p in warm["probes"]),
-        "ratio": round(cold_seconds / warm_seconds, 2),
-    }
-
-
-def warm_and_cold():
-    with ProcessPoolExecutor(2) as pool:
-        runs = list(
-            pool.map(_warm_and_cold, [case for case in demo.cases().values() if case.expect["outcome"] != "healthy"])
-        )
-    counts = {key: sum(run[key] for run in runs) for key in ("same_losses", "same_fix", "all_warm")}
-    return {
-        "cases": len(runs),
-        **counts,
-        "cold_over_warm": statistics.median(run["ratio"] for run in runs),
-        "each": runs,
-    }
+        (home / "probes").mkdir()
+        with contextlib.closing(LocalRunner(home, tempfile.mkdtemp(dir=home), [])) as runner:
+            for name, runs in (("cold", 3), ("warm", 9)):
+                prober = Prober(Launch(case.command.split(), env, str(work)), runner, home / "probes", name == "warm")
+                stages = [prober.run(Request("baseline", {}, 30)) and prober.stages for _ in range(runs)]
+                figures[name] = {key: round(statistics.median(s[key] for s in stages), 2) for key in stages[-1]}
+    return figures
 
 
 # A shared machine's speed drifts by more than the agent costs. So each step is divided by its own forward, backward

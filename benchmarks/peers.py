@@ -25,7 +25,7 @@ def ddmin(count, works, is_minimal, seed):
 def _sampled(sampler, count, works, is_minimal):
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=sampler)
-    for _ in range(400):  # repeats cost no probe, so the probe budget alone would not end it
+    for _ in range(150):  # repeats cost no probe, so the probe budget alone would not end it
         trial = study.ask()
         chosen = frozenset(n for n in range(count) if trial.suggest_categorical(str(n), [False, True]))
         healthy = bool(chosen) and works(chosen)

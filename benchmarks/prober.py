@@ -36,8 +36,16 @@ class Prober:
             number, self.probes / str(number), request, bound, self.state, self.records[:1]
         )
         probe.start(self.runner, SimpleNamespace(launch=self.launch, layers=[], hidden=[]), [], self.warm, local=True)
+        watcher, self.stages = probe.watcher, {}
         try:
             while not probe.is_clear():
+                reached = {
+                    "interpreter": watcher.pids,
+                    "imports": watcher.meant_to_train,
+                    "model_and_data": watcher.training,
+                }
+                for stage in filter(reached.get, reached):
+                    self.stages.setdefault(stage, time.monotonic() - watcher.started)
                 time.sleep(0.01)
         finally:
             probe.stop()

@@ -18,7 +18,7 @@ PARTS = {
     "simulated": searches.simulated,
     "flaky": searches.flaky,
     "cases": searches.cases,
-    "cold": costs.warm_and_cold,
+    "startup": costs.startup,
     "agent": costs.agent_overhead,
     "scale": costs.scale,
 }

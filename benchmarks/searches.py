@@ -25,7 +25,7 @@ from prober import Prober
 from simulation import BudgetSpentError
 
 FAULTS = 400
-SIMULATED_BUDGET, REAL_BUDGET = 120, 20  # probes for each peer on each fault
+SIMULATED_BUDGET, REAL_BUDGET = 120, 12  # probes for each peer on each fault
 
 
 def _race(peer, count, probe, is_minimal, seed, budget):
@@ -137,37 +137,39 @@ def _is_right(case, changes):
     return set(changes) in map(set, case.expect["knobs"]) and in_range
 
 
+def _against_cold(case, warm, home, work, env):
+    """The cold study skips the alternatives, so its probes are the first ones of the warm study."""
+    cold, _ = bisect(case, home / "cold", work, env, "--cold", "--alternatives", "0")
+    pairs = list(zip(warm["probes"], cold["probes"], strict=False))
+    best = [[fix["changes"] for fix in result["fixes"]][:1] for result in (warm, cold)]
+    return {
+        "same_losses": all([p[1] for p in a["curve"]] == [p[1] for p in b["curve"]] for a, b in pairs),
+        "same_fix": warm["outcome"] == cold["outcome"] and best[0] == best[1],
+        "cold_over_warm": round(sum(b["seconds"] for _, b in pairs) / sum(a["seconds"] for a, _ in pairs), 2),
+    }
+
+
 def _one_case(case):
     with workspace(case) as (home, work, env):
         result, wall = bisect(case, home / "study", work, env)
+        row = {"case": case.name, "outcome": result["outcome"], **_against_cold(case, result, home, work, env)}
+        if case.expect["outcome"] != "fixed":
+            return row, None
         folder = Folder(home / "study")
         state = folder.state()
         records = records_of(open_study(folder, state, lambda: state.space, repair=False)[0])
-        searched = [record for record in records if record.role == "search"]
-        rows = {
-            "lossbisect": {
-                "right": bool(result["fixes"]) and _is_right(case, result["fixes"][0]["changes"]),
-                "probes": len(searched),
-            }
-        }
-        rows["lossbisect"] |= {"steps": sum(r.steps for r in searched), "seconds": sum(r.seconds for r in searched)}
-        rows |= _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home)
+        peers = _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home)
         plain = timed(case.command.split(), work, env)
+    searched = [record for record in records if record.role == "search"]
+    ours = {"right": bool(result["fixes"]) and _is_right(case, result["fixes"][0]["changes"]), "probes": len(searched)}
+    ours |= {"steps": sum(r.steps for r in searched), "seconds": sum(r.seconds for r in searched)}
     # The study's clock runs only while probes do; all the rest is counted as coming before the fix.
     to_fix = (result["seconds_to_fix"] or 0) + wall - result["seconds"]
-    sizes = {
-        "all_probes": len(records),
-        "baseline_steps": records[0].steps,
-        "search_steps_run": sum(r.steps_run for r in searched),
-    }
-    return {
-        "case": case.name,
-        "plain": round(plain, 1),
-        "wall": round(wall / plain, 2),
-        "to_fix": round(to_fix / plain, 2),
-        **sizes,
-        **rows,
-    }
+    row |= {"plain": round(plain, 1), "wall": round(wall / plain, 2), "to_fix": round(to_fix / plain, 2)}
+    row |= {"search_probes": len(searched), "all_probes": len(records), "baseline_steps": records[0].steps}
+    row["search_steps_run"] = sum(record.steps_run for record in searched)
+    print(row, file=sys.stderr, flush=True)
+    return row, {"lossbisect": ours, **peers}
 
 
 def _peers_on(case, state, baseline, launch, home):
@@ -203,12 +205,9 @@ def _peers_on(case, state, baseline, launch, home):
 
 def cases():
     """Two cases at a time, one thread each. `wall` and `to_fix` are multiples of one plain run of the case."""
-    fixable = [case for case in demo.cases().values() if case.expect["outcome"] == "fixed"]
     with ProcessPoolExecutor(2) as pool:
-        runs = list(pool.map(_one_case, fixable))
-    medians = {key: statistics.median(run[key] for run in runs) for key in ("plain", "wall", "to_fix", "all_probes")}
-    each = [
-        {key: value for key, value in run.items() if key not in PEERS} | {"lossbisect": run["lossbisect"]["probes"]}
-        for run in runs
-    ]
-    return {"searches": _means(runs), "medians": medians, "each": each}
+        rows, races = zip(*pool.map(_one_case, demo.cases().values()), strict=True)
+    keys = ("plain", "wall", "to_fix", "all_probes", "cold_over_warm")
+    medians = {key: statistics.median(row[key] for row in rows if "wall" in row) for key in keys}
+    same = {key: f"{sum(row[key] for row in rows)}/{len(rows)}" for key in ("same_losses", "same_fix")}
+    return {"searches": _means(list(filter(None, races))), "medians": medians, "warm_and_cold": same, "each": rows}

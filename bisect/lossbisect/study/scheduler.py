@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import importlib
 import os
 import signal
 import threading
@@ -56,6 +57,8 @@ class Scheduler:
         self._waiting, self._active = list(self.studies), list[Bisection]()
 
     def run(self) -> None:
+        # The driver is idle while the first probe starts, and the reports need a second to import matplotlib.
+        threading.Timer(1, importlib.import_module, ["lossbisect.report.page"]).start()
         try:
             with self._catching_signals():
                 while self._waiting or self._active:

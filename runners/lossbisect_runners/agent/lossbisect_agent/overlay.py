@@ -75,14 +75,16 @@ class Overlay:
             os.unlink(copy)
         self.hidden.add(os.path.abspath(path))
 
-    def copy(self, source: str, target: str) -> None:
+    def copy(self, source: str, target: str, top: str | None = None) -> None:
         """Make `target` show `source`. The user's files are linked, not copied: a checkpoint may be 100 GB."""
         found = os.path.abspath(self.readable(source))
         if os.path.isdir(found):
             os.makedirs(self.writable(target), exist_ok=True)
+            top = top or os.path.abspath(target)
             for name in self.listing(source):
-                if os.path.join(found, name) not in self.layers:  # the study may lie inside what is copied
-                    self.copy(os.path.join(source, name), os.path.join(target, name))
+                # The copy itself, or a layer, may lie inside what is copied.
+                if os.path.abspath(os.path.join(source, name)) not in (top, *self.layers):
+                    self.copy(os.path.join(source, name), os.path.join(target, name), top)
             return
         os.stat(found)
         destination = self.writable(target)
