@@ -257,6 +257,16 @@ def test_evaluation_early_stopping_and_checkpoints(prober, work):
     assert (record.verdict, record.steps, len(record.saves)) == ("healthy", 12, 2), record.message
 
 
+def test_a_step_with_a_closure(prober, work):
+    (work / "closure.py").write_text(
+        (work / "forecast.py")
+        .read_text()
+        .replace("loss.backward()\n    optimizer.step()", "optimizer.step(loss.backward)")
+    )
+    record = prober("python closure.py").run(baseline(40))
+    assert record.verdict == "healthy" and all(norm > 0 for _, _, norm in record.curve)
+
+
 def test_the_agent_needs_only_the_standard_library():
     code = f"import sys; sys.path.append({sandbox.AGENT!r}); import lossbisect_agent.warm_server as w; w.boot.install()"
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code]).returncode == 0

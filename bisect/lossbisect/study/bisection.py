@@ -36,6 +36,7 @@ from .target import Target
 
 _LOST_RETRIES = 3
 _LEAST_DISK = 20 << 20
+_TRIAL_STATES = {"healthy": TrialState.COMPLETE, "unhealthy": TrialState.PRUNED, "unknown": TrialState.FAIL}
 
 
 class Bisection:
@@ -69,11 +70,13 @@ class Bisection:
         self._cleanup.callback(lock(folder.path).release)
         now = identity.of_command(given, order.options, order.env)
         stored = folder.state() if folder.state_file.exists() else None
-        if stored and stored.setup:
+        if stored and stored.has_verdict:
+            if stored.space is None:  # the search has not begun, so what it covers may still change
+                stored.identity |= {name: value for name, value in now.items() if name.startswith("--")}
             versions = {name: value for name, value in stored.identity.items() if name.startswith("the version")}
             identity.compare(stored.identity, versions | now, folder.path)
             self.state = stored.model_copy(update={"options": order.options, "settings": order.settings})
-        else:  # nothing has trained yet, so there is nothing to keep
+        else:  # no probe has given a verdict, so there is nothing to keep
             for leftover in (folder.probes, folder.script):
                 shutil.rmtree(leftover, ignore_errors=True)
             folder.journal.unlink(missing_ok=True)
@@ -187,14 +190,13 @@ class Bisection:
         record.retry = self._reason_to_retry(probe, record)
         if record.changes and record.verdict == "healthy":
             record.wording = self._word(probe.request, private=False)
+        self.state.has_verdict |= record.verdict != "unknown"
         self.folder.clear_scratch(number)
         self.folder.save(self.state)
         # One attribute, written last: a probe is either finished whole or run again.
         outcome = None if record.retry else dataclasses.asdict(probe.outcome(record))
         trial.set_user_attr("finished", {"record": record.model_dump(), "outcome": outcome})
-        state = {"healthy": TrialState.COMPLETE, "unhealthy": TrialState.PRUNED, "unknown": TrialState.FAIL}[
-            record.verdict
-        ]
+        state = _TRIAL_STATES[record.verdict]
         self._study.tell(trial, len(record.changes) if state == TrialState.COMPLETE else None, state)
         self.records.append(record)
         self._on_probe(self, record)

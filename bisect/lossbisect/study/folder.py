@@ -31,6 +31,7 @@ class State(BaseModel):
     identity: dict[str, str] = {}
     jobs_file: str | None = None  # of the batch that this study is a job of
     settings: dict[str, Any] = {}
+    has_verdict: bool = False
     launch: list[str] = []
     prepared_steps: int = 0  # Python commands that the script runs before it trains
     setup: dict[str, Any] = {}  # the agent's description of the baseline

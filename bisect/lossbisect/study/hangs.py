@@ -37,7 +37,9 @@ class HangDetector:
             return 2 * _LEAST + 5 * startup if known else _FIRST_START
         if not watcher.recent:
             return _FIRST_STEP if known is None else 3 * _LEAST + startup + 20 * (known.step_seconds or 0)
-        return _LEAST + 20 * max(step.seconds for step in watcher.recent)
+        # An evaluation between two steps counts as part of the later one.
+        pause = _FIRST_STEP if known is None else _LEAST + 3 * known.slowest_step
+        return pause + 20 * (watcher.step_seconds or 0)
 
     def _idle_for(self) -> float:
         cpu = 0.0

@@ -158,6 +158,7 @@ class RunningProbe:
             seconds=round(time.monotonic() - watcher.started, 2),
             startup_seconds=round(watcher.startup, 2),
             step_seconds=watcher.step_seconds,
+            slowest_step=watcher.slowest_step,
             peak_memory=watcher.memory,
             warm=watcher.warm,
             curve=watcher.curve,

@@ -158,5 +158,6 @@ class Record(Probe):
     tokens_per_sample: float | None = None
     peak_memory: int | None = None
     step_seconds: float | None = None
+    slowest_step: float = 0.0
     startup_seconds: float = 0.0
     finished_at: float = 0.0  # on the study's clock

@@ -46,7 +46,7 @@ class Watcher:
         self.setup: dict[str, Any] = {}
         self.horizon = brief.steps
         self.started = self.progressed = time.monotonic()
-        self.startup = 0.0
+        self.startup = self.slowest_step = 0.0
         self.steps_run = 0
         self.warm = self.training = self.saving = self.ended = self.meant_to_train = False
         self.cold_needed: str | None = None
@@ -138,6 +138,7 @@ class Watcher:
                 self.verdict = self._pending
             return
         self.recent.append(step)
+        self.slowest_step = max(self.slowest_step, step.seconds)
         self.longest = max(self.longest, step.length)
         self.first_losses += [step.loss] if len(self.first_losses) < 5 else []
         verdict = self.judge.add(step)

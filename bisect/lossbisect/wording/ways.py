@@ -46,12 +46,8 @@ class Ways:
         edits += self._code(knob, value)
         alone = [engine] if sets_it else []
         together = [edit + engine for edit in edits]
-        found = (
-            together + alone
-            if knob
-            in names.arguments(changes).keys() | {"mixed_precision", "accumulation_steps", "batch_size", "warmup"}
-            else alone + together
-        )
+        # Where the trainer has an argument for it, the config only follows that argument.
+        found = together + alone if names.arguments({knob: value}) else alone + together
         return [edit for n, edit in enumerate(found) if edit != Edit() and edit not in found[:n]]
 
     def current(self, knob: str) -> Value:
@@ -62,20 +58,12 @@ class Ways:
         return next((setting.value for setting in found if setting.value is not None), None)
 
     def settable(self) -> frozenset[str]:
-        examples: Changes = {**self._before, "mixed_precision": "bf16"}
-        knobs = (
-            "mixed_precision",
-            "accumulation_steps",
-            "batch_size",
-            "max_length",
-            "gradient_checkpointing",
-            "tf32",
-            "torch_compile",
-        )
-        examples |= {knob: int(str(examples.get(knob) or 1)) * 2 for knob in knobs[1:4]} | dict.fromkeys(
-            knobs[4:], False
-        )
-        return frozenset(knob for knob in knobs if self.of(knob, {knob: examples[knob]}))
+        """Of the knobs that the agent cannot override in every script: those for which this one has a setting."""
+        examples: Changes = {"mixed_precision": "bf16" if self._before["mixed_precision"] != "bf16" else "no"}
+        examples |= dict.fromkeys(("gradient_checkpointing", "tf32", "torch_compile"), False)
+        for knob in ("accumulation_steps", "batch_size", "max_length"):
+            examples[knob] = 2 * int(self._before.get(knob) or 1)
+        return frozenset(knob for knob, value in examples.items() if self.of(knob, {knob: value}))
 
     def _agrees(self, knob: str, setting: Setting) -> bool:
         """A number that differs from what the run uses belongs to something else with a like name."""
@@ -107,17 +95,11 @@ class Ways:
     def _deepspeed(self, knob: str, changes: Changes) -> tuple[Edit, bool]:
         """Literal values of the config that must follow the change, and whether they alone could make it."""
         config, value = self._settings.deepspeed, changes[knob]
-        if (
-            knob == "zero_stage"
-            and self._before["zero_stage"] == "off"
-            and (flag := self._settings.option("deepspeed"))
-        ):
-            name = f"ds_zero{value}.json"
-            name = f"lossbisect_{name}" if os.path.exists(os.path.join(self._settings.launch.cwd, name)) else name
+        turns_on = knob == "zero_stage" and self._before["zero_stage"] == "off"
+        if turns_on and (flag := self._settings.option("deepspeed")):
+            path = os.path.join(self._settings.launch.cwd, f"lossbisect_zero{value}.json")
             text = json.dumps(names.new_deepspeed_config(value), indent=2) + "\n"
-            return flag.set(name) + Edit(
-                splices=[Splice(os.path.join(self._settings.launch.cwd, name), 0, 0, text)]
-            ), True
+            return flag.set(os.path.basename(path)) + Edit(splices=[Splice(path, 0, 0, text)]), True
         if not config:
             return Edit(), False
         now, keys = config.values(), names.deepspeed_keys({knob: value}, self._before | changes, self._setup["world"])

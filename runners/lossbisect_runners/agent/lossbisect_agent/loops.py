@@ -184,6 +184,8 @@ def _before_update(optimizer: Any, args: Any, kwargs: Any) -> None:
         return
     record, limit = recorder.get(), probe.current().changes.get("max_grad_norm")
     if _plain() and not _inside["engine"]:
+        if "loss" not in record.values:  # the backward pass is still to come, in a closure
+            return
         origins.note_site("step")
         if limit and "grad_norm" not in record.values:
             torch.nn.utils.clip_grad_norm_([p for group in optimizer.param_groups for p in group["params"]], limit)
@@ -192,7 +194,9 @@ def _before_update(optimizer: Any, args: Any, kwargs: Any) -> None:
 
 def _after_update(optimizer: Any, args: Any, kwargs: Any) -> None:
     if probe.active() and _plain() and not _inside["scaler"] and not _inside["engine"]:
-        recorder.get().end_step()
+        if "loss" in recorder.get().values:
+            recorder.get().note_update(optimizer)
+            recorder.get().end_step()
 
 
 def _engine_step(original: Any, engine: Any, /, *args: Any, **kwargs: Any) -> None:

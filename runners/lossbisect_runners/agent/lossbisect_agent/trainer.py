@@ -14,8 +14,11 @@ def _init(original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> None:
     arguments = kwargs.get("args", args[1] if len(args) > 1 else None)
     if arguments is not None:
         overrides.set_arguments(arguments)
+    # Until train() is called it is no Trainer's run: a subclass with a loop of its own is watched as a plain loop.
     probe.current().facts["trainer"] = type(trainer).__name__
     original(trainer, *args, **kwargs)
+    if not recorder.started():
+        probe.current().facts.pop("trainer", None)
 
 
 def _no_checkpoint(original: Any, folder: Any) -> None:
@@ -26,7 +29,13 @@ def _no_checkpoint(original: Any, folder: Any) -> None:
 def _train(original: Any, trainer: Any, /, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
     from transformers import trainer_utils
 
+    if recorder.started() and recorder.get().step:  # a second training in one script is not this probe's experiment
+        probe.current().emit("exit")
+        probe.halt()
     facts = probe.current().facts
+    facts["trainer"] = type(trainer).__name__
+    overrides.set_model(trainer.model)
+    trainer.add_callback(_callback(trainer))
     overrides.set_arguments(trainer.args)
     trainer._train_batch_size = trainer.args.train_batch_size
     if resume_from_checkpoint is True:  # asked for, so it is read from the user's real folder
@@ -37,17 +46,16 @@ def _train(original: Any, trainer: Any, /, resume_from_checkpoint: Any = None, *
     return original(trainer, resume_from_checkpoint, *args, **kwargs)
 
 
-def _loop(original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Relies on: the optimizer is built inside _inner_training_loop, and steps go through `self.training_step`."""
-    if recorder.started():  # a second training in the same script is not this probe's experiment
-        probe.current().emit("exit")
-        probe.halt()
-    overrides.set_model(trainer.model)
-    trainer.add_callback(_callback(trainer))
-    return original(trainer, *args, **kwargs)
+def _model_init(original: Any, trainer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    model = original(trainer, *args, **kwargs)
+    overrides.set_model(model)
+    return model
 
 
 def _watch(trainer: Any) -> None:
+    """Relies on: every micro-batch goes through `self.training_step`, and from there through `self.compute_loss`."""
+    if recorder.started() and recorder.get().trainer is trainer:  # auto_find_batch_size is starting again
+        return
     record = recorder.begin(trainer.model, trainer)
     logs = trainer.args.logging_strategy == "steps"
     probe.current().facts.update(
@@ -122,6 +130,6 @@ def install() -> None:
     patch("transformers.trainer_utils:get_last_checkpoint", _no_checkpoint)
     patch("transformers.trainer:Trainer.__init__", _init)
     patch("transformers.trainer:Trainer.train", _train)
-    patch("transformers.trainer:Trainer._inner_training_loop", _loop)
+    patch("transformers.trainer:Trainer.call_model_init", _model_init)
     patch("transformers.trainer:Trainer._load_best_model", _keep_last_model)
     patch("transformers.trainer:Trainer.push_to_hub", _push_to_hub)
