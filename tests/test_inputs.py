@@ -138,7 +138,7 @@ FORMATS = {
         '"Step","train/global_step","run - train/loss","run - train/loss__MIN","run - train/grad_norm"\n',
     ),
     "notebook": lines(lambda s, x, g: f"{s}\t{x:.6f}\t{g}", "Step\tTraining Loss\tGrad Norm\n"),
-    "spreadsheet": lines(lambda s, x, g: f"{s};{x:.4f};{g}".replace(".", ","), "STEP;LOSS;GRAD_NORM\n"),
+    "spreadsheet": lines(lambda s, x, g: f"{s:.2E};{x:.4f};{g}".replace(".", ","), "STEP;LOSS;GRAD_NORM\n"),
     "markdown": lines(lambda s, x, g: f"| {s} | {x:.4f} | {g} |", "| step | loss | grad_norm |\n|---|---|---|\n"),
 }
 

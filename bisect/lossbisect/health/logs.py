@@ -131,7 +131,7 @@ def _table(file: TextIO) -> Iterator[Entry]:
         step, loss, norm = (
             cells[columns[key]] if columns.get(key, len(cells)) < len(cells) else "" for key in _COLUMNS
         )
-        if not re.fullmatch(r"\d+(\.0)?", step):
+        if not re.fullmatch(r"\d+(\.\d*)?([eE]\+?\d\d?)?", step):
             continue
         if any(cells[width:]):
             raise InputError(

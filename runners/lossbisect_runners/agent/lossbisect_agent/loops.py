@@ -193,10 +193,10 @@ def _before_update(optimizer: Any, args: Any, kwargs: Any) -> None:
 
 
 def _after_update(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if probe.active() and _plain() and not _inside["scaler"] and not _inside["engine"]:
-        if "loss" in recorder.get().values:
-            recorder.get().note_update(optimizer)
-            recorder.get().end_step()
+    ends_the_step = probe.active() and _plain() and not _inside["scaler"] and not _inside["engine"]
+    if ends_the_step and "loss" in recorder.get().values:
+        recorder.get().note_update(optimizer)
+        recorder.get().end_step()
 
 
 def _engine_step(original: Any, engine: Any, /, *args: Any, **kwargs: Any) -> None:
