@@ -18,6 +18,7 @@ PARTS = {
     "simulated": searches.simulated,
     "flaky": searches.flaky,
     "cases": searches.cases,
+    "peers": searches.peers,
     "startup": costs.startup,
     "agent": costs.agent_overhead,
     "scale": costs.scale,
@@ -27,8 +28,8 @@ PARTS = {
 def plot(figures):
     panels = [
         ("simulated", "probes", "400 simulated faults: probes"),
-        ("cases", "probes", "Fault cases: probes"),
-        ("cases", "steps", "Fault cases: training steps"),
+        ("peers", "probes", "Fault cases: probes"),
+        ("peers", "steps", "Fault cases: training steps"),
     ]
     panels = [(figures[part]["searches"], measure, title) for part, measure, title in panels if part in figures]
     figure = Figure(figsize=(3.9 * len(panels), 2.5), layout="constrained")
@@ -56,7 +57,7 @@ def main():
         )
         figures = (json.loads(path.read_text()) if path.exists() else {}) | {part: measured}
         path.write_text(json.dumps(figures, indent=1) + "\n")
-        if figures.keys() & {"simulated", "cases"}:
+        if figures.keys() & {"simulated", "peers"}:
             plot(figures)
 
 

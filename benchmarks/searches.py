@@ -18,6 +18,7 @@ from lossbisect import demo
 from lossbisect.search.probes import Request
 from lossbisect.study.conclude import open_study, records_of
 from lossbisect.study.folder import Folder
+from lossbisect_runners import host
 from lossbisect_runners.base import Launch
 from lossbisect_runners.local import LocalRunner
 from peers import PEERS
@@ -149,27 +150,39 @@ def _against_cold(case, warm, home, work, env):
     }
 
 
+def _records(out):
+    folder = Folder(out)
+    state = folder.state()
+    return state, records_of(open_study(folder, state, lambda: state.space, repair=False)[0])
+
+
 def _one_case(case):
     with workspace(case) as (home, work, env):
         result, wall = bisect(case, home / "study", work, env)
         row = {"case": case.name, "outcome": result["outcome"], **_against_cold(case, result, home, work, env)}
-        if case.expect["outcome"] != "fixed":
-            return row, None
-        folder = Folder(home / "study")
-        state = folder.state()
-        records = records_of(open_study(folder, state, lambda: state.space, repair=False)[0])
+        if case.expect["outcome"] == "fixed":
+            plain, records = timed(case.command.split(), work, env), _records(home / "study")[1]
+            searched = [record for record in records if record.role == "search"]
+            # The study's clock runs only while probes do; all the rest is counted as coming before the fix.
+            to_fix = (result["seconds_to_fix"] or 0) + wall - result["seconds"]
+            row |= {"plain": round(plain, 1), "wall": round(wall / plain, 2), "to_fix": round(to_fix / plain, 2)}
+            row |= {"search_probes": len(searched), "all_probes": len(records), "baseline_steps": records[0].steps}
+            row["search_steps_run"] = sum(record.steps_run for record in searched)
+    print(json.dumps(row), file=sys.stderr, flush=True)
+    return row
+
+
+def _one_race(case):
+    with workspace(case) as (home, work, env):
+        result, _ = bisect(case, home / "study", work, env, "--alternatives", "0")
+        state, records = _records(home / "study")
         peers = _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home)
-        plain = timed(case.command.split(), work, env)
     searched = [record for record in records if record.role == "search"]
     ours = {"right": bool(result["fixes"]) and _is_right(case, result["fixes"][0]["changes"]), "probes": len(searched)}
     ours |= {"steps": sum(r.steps for r in searched), "seconds": sum(r.seconds for r in searched)}
-    # The study's clock runs only while probes do; all the rest is counted as coming before the fix.
-    to_fix = (result["seconds_to_fix"] or 0) + wall - result["seconds"]
-    row |= {"plain": round(plain, 1), "wall": round(wall / plain, 2), "to_fix": round(to_fix / plain, 2)}
-    row |= {"search_probes": len(searched), "all_probes": len(records), "baseline_steps": records[0].steps}
-    row["search_steps_run"] = sum(record.steps_run for record in searched)
-    print(row, file=sys.stderr, flush=True)
-    return row, {"lossbisect": ours, **peers}
+    row = {"case": case.name, "lossbisect": ours, **peers}
+    print(json.dumps(row), file=sys.stderr, flush=True)
+    return row
 
 
 def _peers_on(case, state, baseline, launch, home):
@@ -206,8 +219,23 @@ def _peers_on(case, state, baseline, launch, home):
 def cases():
     """Two cases at a time, one thread each. `wall` and `to_fix` are multiples of one plain run of the case."""
     with ProcessPoolExecutor(2) as pool:
-        rows, races = zip(*pool.map(_one_case, demo.cases().values()), strict=True)
+        rows = list(pool.map(_one_case, demo.cases().values()))
+    fixed = [row for row in rows if "wall" in row]
     keys = ("plain", "wall", "to_fix", "all_probes", "cold_over_warm")
-    medians = {key: statistics.median(row[key] for row in rows if "wall" in row) for key in keys}
-    same = {key: f"{sum(row[key] for row in rows)}/{len(rows)}" for key in ("same_losses", "same_fix")}
-    return {"searches": _means(list(filter(None, races))), "medians": medians, "warm_and_cold": same, "each": rows}
+    return {
+        "mean_search_probes": round(statistics.fmean(row["search_probes"] for row in fixed), 2),
+        "medians": {key: round(statistics.median(row[key] for row in fixed), 2) for key in keys},
+        "warm_and_cold": {key: f"{sum(row[key] for row in rows)}/{len(rows)}" for key in ("same_losses", "same_fix")},
+        "each": rows,
+    }
+
+
+def peers():
+    """On a GPU where there is one, with a case for each core."""
+    fixable = [case for case in demo.cases().values() if case.expect["outcome"] == "fixed"]
+    if gpus := host.nvidia_smi("name"):
+        on_gpu = {"CUDA_VISIBLE_DEVICES": "0"}
+        changed = [{"command": case.command.replace(" --use_cpu", ""), "env": on_gpu} for case in fixable]
+        fixable = [case.model_copy(update=update) for case, update in zip(fixable, changed, strict=True)]
+    with ProcessPoolExecutor() as pool:
+        return {"device": gpus[0][0] if gpus else "CPU", "searches": _means(list(pool.map(_one_race, fixable)))}
