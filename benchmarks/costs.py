@@ -14,6 +14,7 @@ import psutil
 
 from lossbisect import demo
 from lossbisect.search.probes import Request
+from lossbisect_runners import host
 from lossbisect_runners.base import Launch
 from lossbisect_runners.local import LocalRunner
 from prober import Prober
@@ -35,13 +36,14 @@ def startup():
     return figures
 
 
-# A shared machine's speed drifts by more than the agent costs. So each step is divided by its own forward, backward
+# A shared CPU's speed drifts by more than the agent costs. So there each step is divided by its own forward, backward
 # and optimizer time, taken inside the agent's wrappers; what a tool adds around those is then a ratio within one step.
 TIMED_TRAINER = """
 import json, statistics, sys, time, torch
-from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
 torch.manual_seed(0)
-model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+model = GPT2LMHeadModel(GPT2Config(n_layer=6))
+steps, batch, length = (152, 8, 512) if torch.cuda.is_available() else (32, 2, 64)
 work, marks = [0.0], []
 def clocked(function):
     def run(*args, **kwargs):
@@ -61,15 +63,17 @@ class Timed(Trainer):
         steps = [(b[0] - a[0], b[1] - a[1]) for a, b in zip(marks[1:], marks[2:])]
         json.dump(steps, open(sys.argv[1], "w"))
         return super().get_batch_samples(*args, **kwargs)
-rows = torch.randint(500, (999, 64))
-arguments = TrainingArguments("out", max_steps=32, per_device_train_batch_size=2, save_strategy="no",
+rows = torch.randint(500, (2000, length))
+arguments = TrainingArguments("out", max_steps=steps, per_device_train_batch_size=batch, save_strategy="no",
                               debug="".join(sys.argv[2:]))
 Timed(model=model, args=arguments, train_dataset=[{"input_ids": r, "labels": r} for r in rows]).train()
 """
 
 
 def agent_overhead():
-    """distilgpt2, 2 x 64 tokens a step, alone, under the agent, and under transformers' own NaN detector."""
+    """A model of distilgpt2's shape: alone, under the agent, and under transformers' own NaN detector."""
+    gpus = host.nvidia_smi("name")
+    env = os.environ | {"OMP_NUM_THREADS": "2", "CUDA_VISIBLE_DEVICES": "0" if gpus else ""}
     with tempfile.TemporaryDirectory() as home:
         Path(home, "work").mkdir()
         Path(home, "times").mkdir()
@@ -78,15 +82,18 @@ def agent_overhead():
         agent = [*LOSSBISECT, "run", "--out", f"{home}/study", "--writable", f"{home}/times", "--max-probes", "1", "--"]
         steps = {}
         for name, command in (("plain", script), ("agent", agent + script), ("debug", [*script, "underflow_overflow"])):
-            timed(command, Path(home, "work"), os.environ | {"OMP_NUM_THREADS": "2"})
+            timed(command, Path(home, "work"), env)
             steps[name] = json.loads(times.read_text())
     seconds = {name: statistics.median(total for total, _ in rows) for name, rows in steps.items()}
+    if gpus:  # it works behind the clock's back, and its speed is steady
+        steps = {name: [(total, 1) for total, _ in rows] for name, rows in steps.items()}
     usual = {name: statistics.median(total / work for total, work in rows) for name, rows in steps.items()}
     whole = {name: sum(total for total, _ in rows) / sum(work for _, work in rows) for name, rows in steps.items()}
     return {
-        "median_step_seconds": {name: round(value, 3) for name, value in seconds.items()},
+        "device": gpus[0][0] if gpus else "CPU",
+        "median_step_seconds": {name: round(value, 4) for name, value in seconds.items()},
         "agent_on_a_usual_step": round(usual["agent"] / usual["plain"], 4),
-        "agent_over_30_steps_with_held_batches": round(whole["agent"] / whole["plain"], 4),
+        "agent_with_held_batches_and_pauses": round(whole["agent"] / whole["plain"], 4),
         "debug_underflow_overflow": round(seconds["debug"] / seconds["plain"], 3),
     }
 
