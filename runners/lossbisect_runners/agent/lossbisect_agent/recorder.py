@@ -117,7 +117,7 @@ class Recorder:
             if self.step > 2 * self._until:  # a loop that does not read a DataLoader cannot be ended early
                 current.emit("exit")
                 probe.halt()
-        elif self.step >= self._until or (replay and values["position"] >= replay[1]):
+        elif self.step >= self._until or self._is_last_step() or (replay and values["position"] >= replay[1]):
             self.pause(ended=False)
         elif self.step == _EARLY_LOOK and math.isfinite(values["loss"]):
             self._look(last=1)
@@ -138,12 +138,14 @@ class Recorder:
                 rows = self.held.measure(last)
             probe.current().emit("held", step=self.step, rows=rows, memory=readback.peak_memory())
 
+    def _is_last_step(self) -> bool:
+        """The pause must come before Trainer decides on its last checkpoint, which may be the only save."""
+        return self.trainer is not None and bool(self.trainer.state.global_step >= self.trainer.state.max_steps)
+
     def pause(self, ended: bool) -> None:
         current = probe.current()
         self._look()
-        total = self.trainer.state.max_steps if self.trainer else None
-        ended = ended or (total is not None and self.trainer.state.global_step >= total)
-        current.emit("pause", step=self.step, ended=ended)
+        current.emit("pause", step=self.step, ended=ended or self._is_last_step())
         order = current.await_order(self.step)
         self._until = order.get("until", self._until)
         current.finishing = bool(order.get("finish"))
