@@ -28,7 +28,7 @@ class Prober:
         self.state = State(command=launch.argv, cwd=launch.cwd, options=Options())
         self.records: list[Record] = []
 
-    def run(self, request: Request) -> Record:
+    def start(self, request: Request) -> RunningProbe:
         number, bound = next(_numbers), binding.Binding(Edit(), {}, frozenset())
         if request.changes:
             bound = binding.bind(request, Ways(Settings(self.launch, self.state.setup)), self.state.setup, [])
@@ -36,6 +36,10 @@ class Prober:
             number, self.probes / str(number), request, bound, self.state, self.records[:1]
         )
         probe.start(self.runner, SimpleNamespace(launch=self.launch, layers=[], hidden=[]), [], self.warm, local=True)
+        return probe
+
+    def run(self, request: Request) -> Record:
+        probe = self.start(request)
         watcher, self.stages = probe.watcher, {}
         try:
             while not probe.is_clear():

@@ -28,6 +28,12 @@ def devices(request, monkeypatch):
         monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_build_folder(tmp_path_factory):
+    """A lock left in the usual one, by any program that was ever killed, would hang the runs without lossbisect."""
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(tmp_path_factory.mktemp("torch_extensions"))
+
+
 @pytest.fixture
 def work(tmp_path):
     """A user's folder: a copy of the built-in cases."""

@@ -1,5 +1,6 @@
 """Nothing of the user's is harmed, whatever their script does."""
 
+import contextlib
 import http.server
 import os
 import shlex
@@ -8,13 +9,16 @@ import sys
 import sysconfig
 import tempfile
 import threading
+from pathlib import Path
 
 import pytest
 
 from lossbisect_runners import host, sandbox
 from lossbisect_runners.base import Launch, LaunchError
+from lossbisect_runners.local import LocalRunner
 from lossbisect_runners.shell.capture import Capture
-from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored
+from prober import Prober
+from support import SFT, assert_fix_trains, baseline, cli, processes_in, snapshot, stored, wait_for
 
 SCRIPT = """#!/bin/bash
 set -euo pipefail
@@ -147,6 +151,55 @@ def test_a_write_that_gets_past_the_overlay_is_refused(prober, owned, write):
     run, before = prober("python sneaky.py"), snapshot(owned)
     assert run.run(baseline()).verdict == "unknown" and "PermissionError" in (run.last.folder / "log.txt").read_text()
     assert snapshot(owned) == before
+
+
+EXTENSION = """
+import torch.utils.cpp_extension
+torch.utils.cpp_extension.load("op", ["op.cpp"], is_python_module=False)
+import bandit
+"""
+
+
+@pytest.fixture
+def builds(work, tmp_path):
+    """A script that builds an extension, and an environment whose compiler logs its calls and can be told to hang."""
+    (work / "op.cpp").write_text("int op() { return 1; }")
+    (work / "builds.py").write_text(EXTENSION)
+    compiler = tmp_path / "g++"
+    compiler.write_text(
+        '#!/bin/sh\ncase "$*" in *op.cpp*) echo >> "$TMPDIR/compiled"; sleep "${HANG:-0}";; esac\nexec g++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    return {"CXX": str(compiler), "TORCH_EXTENSIONS_DIR": str(tmp_path / "extensions")}
+
+
+def test_a_probe_killed_in_mid_build_hangs_neither_the_next_probe_nor_the_user(builds, work, tmp_path):
+    (tmp_path / "probes").mkdir()
+    temporary = tempfile.mkdtemp(dir=tmp_path)
+    with contextlib.closing(LocalRunner(tmp_path, temporary, [])) as runner:
+        hanging, following = (
+            Prober(Launch(["python", "builds.py"], os.environ | builds | env, str(work)), runner, tmp_path / "probes")
+            for env in ({"HANG": "600"}, {})
+        )
+        probe = hanging.start(baseline(5))
+        wait_for(Path(temporary, "compiled").exists)
+        probe.stop()
+        assert not (tmp_path / "extensions").exists()
+        assert following.run(baseline(5)).steps == 5
+
+
+@pytest.mark.parametrize("locked", [False, True])
+def test_the_user_s_finished_build_is_reused_and_a_locked_one_is_not_waited_for(builds, work, tmp_path, locked):
+    build = EXTENSION.replace("import bandit", "")
+    subprocess.run(["python", "-c", build], cwd=work, env=os.environ | builds | {"TMPDIR": str(tmp_path)}, check=True)
+    if locked:
+        (tmp_path / "extensions/op/lock").touch()
+    (tmp_path / "probes").mkdir()
+    before, temporary = snapshot(tmp_path / "extensions"), tempfile.mkdtemp(dir=tmp_path)
+    with contextlib.closing(LocalRunner(tmp_path, temporary, [])) as runner:
+        launch = Launch(["python", "builds.py"], os.environ | builds, str(work))
+        assert Prober(launch, runner, tmp_path / "probes", warm=False).run(baseline(5)).steps == 5
+    assert Path(temporary, "compiled").exists() == locked and snapshot(tmp_path / "extensions") == before
 
 
 def capture(folder, tmp_path, text, *arguments):

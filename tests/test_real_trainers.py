@@ -9,7 +9,7 @@ import pytest
 
 from support import CASES, assert_expected, assert_fix_trains, cli, snapshot, stored
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 VENVS = Path(__file__).parent.parent / ".venvs"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -55,6 +55,7 @@ class LocalRunner:
             **job.spec,
             "protocol": PROTOCOL,
             "files": {**job.spec["files"], "writable": [*writable, *([server.home] if server else [])]},
+            "temporary": self._temporary,
             "warm": server.address if server else None,
             "gpus": job.gpus,
             "port": port,

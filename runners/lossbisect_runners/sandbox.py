@@ -21,7 +21,7 @@ _QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
 }
-_CACHE_NAME = re.compile(r"cache|huggingface|\bhf|\bhub$|triton|inductor|torch_extensions|\.nv$", re.IGNORECASE)
+_CACHE_NAME = re.compile(r"cache|huggingface|\bhf|\bhub$|triton|inductor|\.nv$", re.IGNORECASE)
 DEVICES = ["/dev", "/proc"]
 
 
@@ -32,10 +32,10 @@ def caches(launch: Launch) -> list[str]:
     cache = Path(env.get("XDG_CACHE_HOME") or home / ".cache")
     hub = Path(launch.cwd, env.get("HF_HOME") or cache / "huggingface")
     folders = [hub / name for name in ("hub", "datasets", "modules", "xet", "assets", "metrics", "evaluate")]
-    folders += [cache / name for name in ("torch", "torch_extensions", "modelscope", "uv")]
+    folders += [cache / name for name in ("torch", "modelscope", "uv")]
     folders += [home / ".triton", home / ".nv"]
     named = "HF_HUB_CACHE HF_DATASETS_CACHE TRANSFORMERS_CACHE TRITON_CACHE_DIR TORCHINDUCTOR_CACHE_DIR".split()
-    folders += [Path(launch.cwd, env[name]) for name in (*named, "TORCH_EXTENSIONS_DIR") if env.get(name)]
+    folders += [Path(launch.cwd, env[name]) for name in named if env.get(name)]
     real = [os.path.realpath(folder) for folder in folders]
     # A variable may point at a folder that holds more than a cache, such as HF_HOME=/workspace.
     dedicated = [folder for folder in real if _CACHE_NAME.search(os.sep.join(Path(folder).parts[-3:]))]
@@ -46,7 +46,7 @@ def writable(launch: Launch, own: list[str]) -> list[str]:
     """A cache that does not exist yet is made now, since the sandbox can only allow what exists."""
     shared = caches(launch)
     for folder in shared:
-        if os.path.basename(folder) in ("hub", "datasets", "modules", "xet", "torch_extensions", ".triton"):
+        if os.path.basename(folder) in ("hub", "datasets", "modules", "xet", ".triton"):
             try:
                 os.makedirs(folder, exist_ok=True)
             except OSError:  # a read-only home: what is written there goes to the overlay

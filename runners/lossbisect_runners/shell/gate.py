@@ -166,6 +166,7 @@ class _Gate:
             "writable": self.settings["writable"],
         }
         spec = {"protocol": PROTOCOL, "guard_only": True, "overrides": {}, "files": files}
+        spec["temporary"] = str(self.folder)
         probe_file = _store(self.folder, json.dumps(spec).encode(), ".json")
         self.execute(sandbox.with_agent(launch, probe_file, str(self.folder)))
 

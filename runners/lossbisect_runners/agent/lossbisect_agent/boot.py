@@ -38,9 +38,9 @@ def start() -> None:
 
 def install() -> None:
     """Put every patch in place. They do nothing until a probe is active."""
-    from . import batches, files, loops, origins, outside, overrides, saves, trainer
+    from . import batches, extensions, files, loops, origins, outside, overrides, saves, trainer
 
-    for part in (files, outside, overrides, origins, batches, saves, loops, trainer):
+    for part in (files, extensions, outside, overrides, origins, batches, saves, loops, trainer):
         part.install()
     patch("sys:exit", _exit)
 
