@@ -11,6 +11,7 @@ import psutil
 from . import host, launchers, sandbox
 from .agent.lossbisect_agent.probe import PROTOCOL
 from .base import Ended, Job, LaunchError
+from .events import Event, Tail
 from .guard import Guard
 from .warm import WarmServer
 
@@ -28,10 +29,8 @@ def _free_port() -> int:
             return port
 
 
-def hellos(folder: Path) -> list[dict[str, int]]:
-    path = folder / "events.jsonl"
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-    return [event for event in map(json.loads, lines) if event["event"] == "hello"]
+def hellos(folder: Path) -> list[Event]:
+    return [event for event in Tail(folder / "events.jsonl") if event["event"] == "hello"]
 
 
 class LocalRunner:

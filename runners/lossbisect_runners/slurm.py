@@ -101,6 +101,13 @@ def _driver_is_alive(folder: Path, seen: dict[float, float]) -> bool:
     return time.monotonic() - seen.setdefault(beat, time.monotonic()) < _HEARTBEAT_LOST
 
 
+def _tell(path: Path, text: str) -> None:
+    """The driver polls for this file, and must not see half of it."""
+    part = path.with_suffix(".part")
+    part.write_text(text)
+    part.replace(path)
+
+
 def run_on_node(folder: Path) -> None:
     if not (folder / "job.pickle").exists():
         return
@@ -118,10 +125,10 @@ def run_on_node(folder: Path) -> None:
             while _driver_is_alive(folder, seen):
                 if ended := runner.poll(job):
                     if ended.code not in (-signal.SIGTERM, 128 + signal.SIGTERM):  # else Slurm took the node back
-                        (folder / "ended").write_text(str(ended.code))
+                        _tell(folder / "ended", str(ended.code))
                     return
                 time.sleep(0.1)
         except LaunchError as error:
-            (folder / "refused").write_text(str(error))
+            _tell(folder / "refused", str(error))
         finally:
             runner.close()

@@ -1,17 +1,15 @@
 """Read a probe's signal files as they grow, and merge the ranks."""
 
 import collections
-import json
 import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-Event = dict[str, Any]
+from lossbisect_runners.events import Event, Tail
+
 _IN_STEP = ("step", "held", "pause", "explain")  # every rank sends these, in the same order
-_CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -65,19 +63,12 @@ class Signals:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._offsets: dict[str, int] = {}
+        self._tails: dict[str, Tail] = {}
         self._queues: list[collections.deque[Event]] = [collections.deque()]
         self.world = 1
 
     def _read(self, name: str) -> list[Event]:
-        try:
-            with (self._folder / name).open("rb") as file:
-                file.seek(self._offsets.get(name, 0))
-                lines = [line for line in file.readlines(_CHUNK) if line.endswith(b"\n")]
-        except FileNotFoundError:
-            return []
-        self._offsets[name] = self._offsets.get(name, 0) + sum(map(len, lines))
-        return [json.loads(line) for line in lines]
+        return self._tails.setdefault(name, Tail(self._folder / name)).read()
 
     def drain(self) -> Iterator[list[Event]]:
         """What is new, in order. An event that every rank sends comes as one list with an entry for each."""

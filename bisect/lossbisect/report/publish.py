@@ -6,6 +6,8 @@ import os
 import shlex
 import zipfile
 
+from lossbisect_runners.events import Tail
+
 from ..study.folder import Folder, write
 from ..study.result import Result, Wording
 from . import ticket
@@ -67,8 +69,8 @@ def write_bundle(folder: Folder, result: Result, form: str | None) -> str:
             if text:
                 bundle.writestr(name, text)
         for path in sorted(folder.probes.glob("*/rank*.jsonl")):
-            with path.open("rb") as lines, bundle.open(path.relative_to(folder.path).as_posix(), "w") as copy:
-                for event in (json.loads(line) for line in lines if line.endswith(b"\n")):
+            with bundle.open(path.relative_to(folder.path).as_posix(), "w") as copy:
+                for event in Tail(path):
                     if event["event"] in _SHARED_EVENTS:
                         copy.write(
                             json.dumps(redactor.data(event) if event["event"] == "explain" else event).encode() + b"\n"

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lossbisect_runners.events import Event
+
 from ..health.judge import Judge, Standard, Verdict, judge_saves
-from ..health.signals import Event, Signals, Step, merge_held, merge_step
+from ..health.signals import Signals, Step, merge_held, merge_step
 from .folder import write
 
 FIRST_PAUSE = 30  # later pauses come at twice the step, until the horizon

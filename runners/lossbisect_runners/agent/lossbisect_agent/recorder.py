@@ -92,7 +92,9 @@ class Recorder:
             return
         grads = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
         parts = [tensors.local(grad.coalesce().values() if grad.is_sparse else grad) for grad in grads]
-        norms = [torch.linalg.vector_norm(part, dtype=torch.promote_types(part.dtype, torch.float32)) for part in parts]
+        full = [part for part in parts if part.element_size() >= 4]
+        norms = list(torch._foreach_norm(full)) if full else []  # one kernel for them all
+        norms += [torch.linalg.vector_norm(part, dtype=torch.float32) for part in parts if part.element_size() < 4]
         norm = torch.stack([norm.to(norms[0].device) for norm in norms]).norm() if norms else 0.0
         scale = getattr(optimizer, "grad_scale", None)  # a fused optimizer unscales for itself
         self.values["grad_norm"] = norm if scale is None else norm / scale
