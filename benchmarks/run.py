@@ -3,25 +3,30 @@
 Each part updates its entry in docs/benchmarks.json, and the plot is drawn again from that file.
 """
 
+import functools
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 import costs
+import overhead
 import searches
+from lossbisect_runners import host
 
 DOCS = Path(__file__).parent.parent / "docs"
 PARTS = {
+    "scale": costs.scale,
+    "startup": costs.startup,
+    "agent": overhead.agent,
+    "agent_gpu": functools.partial(overhead.agent, gpu=True),
     "simulated": searches.simulated,
     "flaky": searches.flaky,
     "cases": searches.cases,
     "peers": searches.peers,
-    "startup": costs.startup,
-    "agent": costs.agent_overhead,
-    "scale": costs.scale,
 }
 
 
@@ -49,12 +54,14 @@ def plot(figures):
 def main():
     os.environ |= {"OMP_NUM_THREADS": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "CUDA_VISIBLE_DEVICES": ""}
     os.environ["PATH"] = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    path = DOCS / "benchmarks.json"
-    for part in sys.argv[1:] or PARTS:
-        measured = PARTS[part]()
-        print(
-            part, json.dumps({name: value for name, value in measured.items() if name != "each"}, indent=1), flush=True
-        )
+    path, run = DOCS / "benchmarks.json", time.strftime("%Y-%m-%d %H:%M")
+    parts = sys.argv[1:] or [part for part in PARTS if part != "agent_gpu" or host.nvidia_smi("name")]
+    if unknown := set(parts) - PARTS.keys():
+        sys.exit(f"There is no part named {', '.join(unknown)}. The parts are {', '.join(PARTS)}.")
+    for part in parts:
+        started = time.monotonic()
+        measured = {"run": run, **PARTS[part](), "minutes": round((time.monotonic() - started) / 60, 1)}
+        print(part, json.dumps({name: value for name, value in measured.items() if name != "each"}), flush=True)
         figures = (json.loads(path.read_text()) if path.exists() else {}) | {part: measured}
         path.write_text(json.dumps(figures, indent=1) + "\n")
         if figures.keys() & {"simulated", "peers"}:

@@ -18,7 +18,6 @@ from lossbisect import demo
 from lossbisect.search.probes import Request
 from lossbisect.study.conclude import open_study, records_of
 from lossbisect.study.folder import Folder
-from lossbisect_runners import host
 from lossbisect_runners.base import Launch
 from lossbisect_runners.local import LocalRunner
 from peers import PEERS
@@ -104,7 +103,7 @@ def simulated():
 def flaky():
     faults = [simulation.generate(seed, shows=0.5, same_losses=seed % 2 == 0, budget=40) for seed in range(2000)]
     reported = [fault.is_healthy(fix.changes) for fault in faults for fix in fault.search()]
-    reproduced = sum(len(fault.asked) > 1 for fault in faults)
+    reproduced = sum(any(outcome.verdict == "unhealthy" for _, outcome in f.asked.values()) for f in faults)
     return {"faults": len(faults), "reproduced": reproduced, "reported": len(reported), "false": reported.count(False)}
 
 
@@ -156,10 +155,20 @@ def _records(out):
     return state, records_of(open_study(folder, state, lambda: state.space, repair=False)[0])
 
 
+def _profile(records, wall):
+    """Where a study's seconds go."""
+    starts, probes = [record.startup_seconds for record in records], sum(record.seconds for record in records)
+    spent = {"first_start": starts[0], "later_starts": sum(starts[1:]), "training": probes - sum(starts)}
+    return {name: round(seconds, 1) for name, seconds in (spent | {"driver": wall - probes}).items()}
+
+
 def _one_case(case):
     with workspace(case) as (home, work, env):
         result, wall = bisect(case, home / "study", work, env)
-        row = {"case": case.name, "outcome": result["outcome"], **_against_cold(case, result, home, work, env)}
+        right = result["outcome"] == case.expect["outcome"] and all(
+            _is_right(case, fix["changes"]) for fix in result["fixes"][:1]
+        )
+        row = {"case": case.name, "right": right}
         if case.expect["outcome"] == "fixed":
             plain, records = timed(case.command.split(), work, env), _records(home / "study")[1]
             searched = [record for record in records if record.role == "search"]
@@ -168,6 +177,8 @@ def _one_case(case):
             row |= {"plain": round(plain, 1), "wall": round(wall / plain, 2), "to_fix": round(to_fix / plain, 2)}
             row |= {"search_probes": len(searched), "all_probes": len(records), "baseline_steps": records[0].steps}
             row["search_steps_run"] = sum(record.steps_run for record in searched)
+            row["seconds"] = _profile(records, wall)
+        row |= _against_cold(case, result, home, work, env)
     print(json.dumps(row), file=sys.stderr, flush=True)
     return row
 
@@ -218,24 +229,26 @@ def _peers_on(case, state, baseline, launch, home):
 
 def cases():
     """Two cases at a time, one thread each. `wall` and `to_fix` are multiples of one plain run of the case."""
+    with workspace(case := demo.find("zero3_empty_checkpoint")) as (_, work, env):
+        timed(case.command.split(), work, env)  # DeepSpeed builds its op, as it did when the user's run failed
     with ProcessPoolExecutor(2) as pool:
         rows = list(pool.map(_one_case, demo.cases().values()))
     fixed = [row for row in rows if "wall" in row]
     keys = ("plain", "wall", "to_fix", "all_probes", "cold_over_warm")
     return {
+        "right": f"{sum(row['right'] for row in rows)}/{len(rows)}",
         "mean_search_probes": round(statistics.fmean(row["search_probes"] for row in fixed), 2),
         "medians": {key: round(statistics.median(row[key] for row in fixed), 2) for key in keys},
+        "median_seconds": {
+            key: round(statistics.median(row["seconds"][key] for row in fixed), 1) for key in fixed[0]["seconds"]
+        },
         "warm_and_cold": {key: f"{sum(row[key] for row in rows)}/{len(rows)}" for key in ("same_losses", "same_fix")},
         "each": rows,
     }
 
 
 def peers():
-    """On a GPU where there is one, with a case for each core."""
     fixable = [case for case in demo.cases().values() if case.expect["outcome"] == "fixed"]
-    if gpus := host.nvidia_smi("name"):
-        on_gpu = {"CUDA_VISIBLE_DEVICES": "0"}
-        changed = [{"command": case.command.replace(" --use_cpu", ""), "env": on_gpu} for case in fixable]
-        fixable = [case.model_copy(update=update) for case, update in zip(fixable, changed, strict=True)]
-    with ProcessPoolExecutor() as pool:
-        return {"device": gpus[0][0] if gpus else "CPU", "searches": _means(list(pool.map(_one_race, fixable)))}
+    with ProcessPoolExecutor(2) as pool:
+        rows = list(pool.map(_one_race, fixable))
+    return {"searches": _means(rows), "each": rows}

@@ -92,9 +92,10 @@ class LocalRunner:
 
 def _check_reached(guard: int, folder: Path) -> None:
     """A Python trainer that the agent has not reached would be the user's full run."""
-    greeted = {hello["pid"] for hello in hellos(folder)}
+    said = hellos(folder)
+    greeted, workers = {hello["pid"] for hello in said}, [hello["pid"] for hello in said if hello.get("warm")]
     try:
-        roots = [psutil.Process(pid) for pid in (guard, *greeted) if host.is_running(pid)]
+        roots = [psutil.Process(pid) for pid in (guard, *workers) if host.is_running(pid)]
         for process in {child for root in roots for child in root.children(recursive=True)}:
             if process.pid in greeted or sum(process.cpu_times()[:2]) < _CPU_BEFORE_HELLO:
                 continue

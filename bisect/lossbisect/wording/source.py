@@ -1,6 +1,7 @@
 """Change one expression in a Python script, or add a line, and leave every other character as it is."""
 
 import ast
+import functools
 import json
 import re
 
@@ -74,17 +75,25 @@ class Source:
                     return node
         return None
 
-    def assigned(self, name: str) -> ast.expr | None:
-        """The one literal that the script gives `name`: as a variable, an attribute, or a key of a dict."""
-        found: list[ast.expr | None] = []
+    @functools.cached_property
+    def _literals(self) -> dict[object, list[ast.expr]]:
+        """Found in one walk: hundreds of names are looked up, and a script may have thousands of lines."""
+        found: dict[object, list[ast.expr]] = {}
         for node in ast.walk(self._tree):
+            pairs: list[tuple[object, ast.expr | None]] = []
             if isinstance(node, ast.Assign | ast.AnnAssign):
                 targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                named = any(name in (getattr(t, "id", None), getattr(t, "attr", None)) for t in targets)
-                found += [node.value] if named else []
+                pairs = [(name, node.value) for name in {getattr(t, "id", getattr(t, "attr", None)) for t in targets}]
             elif isinstance(node, ast.Dict):
-                found += (v for k, v in zip(node.keys, node.values, strict=True) if getattr(k, "value", None) == name)
-        literals = [node for node in found if node is not None and literal(node) is not None]
+                pairs = [(getattr(k, "value", None), v) for k, v in zip(node.keys, node.values, strict=True)]
+            for name, value in pairs:
+                if value is not None and literal(value) is not None:
+                    found.setdefault(name, []).append(value)
+        return found
+
+    def assigned(self, name: str) -> ast.expr | None:
+        """The one literal that the script gives `name`: as a variable, an attribute, or a key of a dict."""
+        literals = self._literals.get(name, [])
         return literals[0] if len(literals) == 1 else None
 
     def uses(self, name: str) -> int:

@@ -1,0 +1,96 @@
+"""What the agent adds to a training step of distilgpt2, beside transformers' own NaN detector.
+
+A machine's speed drifts by more than the agent costs. So three trainers run at once and take turns, and each turn is
+compared with the plain trainer's turn next to it.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from multiprocessing.connection import Listener
+from pathlib import Path
+
+from lossbisect_runners import host
+
+TRAINER = """
+import multiprocessing.connection, sys, time, torch
+from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
+name, address, turn, batch, length = sys.argv[1:3] + list(map(int, sys.argv[3:]))
+torch.manual_seed(0)
+try:
+    model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")
+except OSError:  # offline: the same shape takes the same time
+    model = GPT2LMHeadModel(GPT2Config(n_layer=6))
+clock = multiprocessing.connection.Client(address)
+clock.send((name, bool(model.name_or_path)))
+class Turns(TrainerCallback):
+    started = 0.0
+    def on_step_begin(self, args, state, control, **kwargs):
+        if state.global_step % turn == 0:
+            torch.accelerator.is_available() and torch.accelerator.synchronize()
+            clock.send(time.perf_counter() - self.started)
+            clock.recv()
+            self.started = time.perf_counter()
+rows = [{"input_ids": row, "labels": row} for row in torch.randint(500, (2000, length))]
+arguments = TrainingArguments("out", max_steps=1000, per_device_train_batch_size=batch, save_strategy="no",
+                              bf16=torch.cuda.is_available(), debug="underflow_overflow" * (name == "debug"))
+Trainer(model=model, args=arguments, train_dataset=rows, callbacks=[Turns()]).train()
+"""
+# Steps in a turn, turns, batch size, sequence length. A GPU works behind the clock's back, so its turns are longer.
+ON_CPU, ON_GPU = (1, 40, 2, 64), (5, 90, 8, 512)
+
+
+def _take_turns(listener, turns):
+    """Each trainer's seconds for each turn but the first, and whether the weights were the pretrained ones."""
+    trainers = {}
+    for _ in range(3):
+        connection = listener.accept()
+        name, pretrained = connection.recv()
+        trainers[name] = connection
+    seconds = {name: [connection.recv()] for name, connection in trainers.items()}
+    for turn in range(turns):
+        for name in ["debug", *(("plain", "agent") if turn % 2 else ("agent", "plain"))]:
+            trainers[name].send(None)
+            seconds[name].append(trainers[name].recv())
+    return {name: values[2:] for name, values in seconds.items()}, pretrained
+
+
+def agent(gpu=False):
+    turn, turns, batch, length = ON_GPU if gpu else ON_CPU
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": "0" if gpu else ""}
+    with tempfile.TemporaryDirectory() as home, Listener(f"{home}/clock") as listener:
+        (work := Path(home, "work")).mkdir()
+        (work / "train.py").write_text(TRAINER)
+        watched = [sys.executable, "-m", "lossbisect", "run", "--out", f"{home}/study", "--"]
+        processes = [
+            subprocess.Popen(
+                [*prefix, sys.executable, "train.py", name, listener.address, *map(str, (turn, batch, length))],
+                cwd=work,
+                env=env,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            for name, prefix in (("plain", []), ("agent", watched), ("debug", []))
+        ]
+        try:
+            seconds, pretrained = _take_turns(listener, turns)
+        finally:
+            for process in processes:
+                process.terminate()
+                process.wait()
+    ratios = {name: [a / b for a, b in zip(seconds[name], seconds["plain"], strict=True)] for name in seconds}
+    return {
+        "device": host.nvidia_smi("name")[0][0] if gpu else "CPU",
+        "pretrained": pretrained,
+        "steps": turn * turns,
+        "plain_step_seconds": round(statistics.median(seconds["plain"]) / turn, 4),
+        **{
+            name: {
+                "quartiles": [round(value, 3) for value in statistics.quantiles(ratios[name])],
+                "all_steps": round(sum(seconds[name]) / sum(seconds["plain"]), 3),
+            }
+            for name in ("agent", "debug")
+        },
+    }
