@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import shutil
 import statistics
@@ -26,15 +27,16 @@ from simulation import BudgetSpentError
 
 FAULTS = 400
 SIMULATED_BUDGET, REAL_BUDGET = 120, 12  # probes for each peer on each fault
+_LEAST_SECONDS, _TIMES_OURS = 30, 5  # on a real case, a peer also stops after the longer of these
 
 
-def _race(peer, count, probe, is_minimal, seed, budget):
+def _race(peer, count, probe, is_minimal, seed, budget, seconds=math.inf):
     """`probe(set)` gives (healthy, steps, seconds). A set that is asked for again is free."""
     spent = {}
 
     def works(chosen):
         if chosen not in spent:
-            if len(spent) == budget:
+            if len(spent) == budget or sum(s[2] for s in spent.values()) > seconds:
                 raise BudgetSpentError
             spent[chosen] = probe(chosen)
         return spent[chosen][0]
@@ -187,8 +189,9 @@ def _one_race(case):
     with workspace(case) as (home, work, env):
         result, _ = bisect(case, home / "study", work, env, "--alternatives", "0")
         state, records = _records(home / "study")
-        peers = _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home)
-    searched = [record for record in records if record.role == "search"]
+        searched = [record for record in records if record.role == "search"]
+        seconds = max(_LEAST_SECONDS, _TIMES_OURS * sum(record.seconds for record in searched))
+        peers = _peers_on(case, state, records[0], Launch(case.command.split(), env, str(work)), home, seconds)
     ours = {"right": bool(result["fixes"]) and _is_right(case, result["fixes"][0]["changes"]), "probes": len(searched)}
     ours |= {"steps": sum(r.steps for r in searched), "seconds": sum(r.seconds for r in searched)}
     row = {"case": case.name, "lossbisect": ours, **peers}
@@ -196,7 +199,7 @@ def _one_race(case):
     return row
 
 
-def _peers_on(case, state, baseline, launch, home):
+def _peers_on(case, state, baseline, launch, home, seconds):
     """The same remedies, judge, horizon and warm runner as lossbisect had."""
     (home / "probes").mkdir()
     remedies, seen, rows = state.space.remedies, {}, {}
@@ -222,7 +225,7 @@ def _peers_on(case, state, baseline, launch, home):
             )
 
         for name, peer in PEERS.items():
-            found, cost = _race(peer, len(remedies), probe, is_minimal, 0, REAL_BUDGET)
+            found, cost = _race(peer, len(remedies), probe, is_minimal, 0, REAL_BUDGET, seconds)
             rows[name] = cost | {"right": bool(found) and _is_right(case, changes(found))}
     return rows
 
