@@ -1,6 +1,7 @@
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -31,7 +32,17 @@ def devices(request, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def own_build_folder(tmp_path_factory):
     """A lock left in the usual one, by any program that was ever killed, would hang the runs without lossbisect."""
-    os.environ["TORCH_EXTENSIONS_DIR"] = str(tmp_path_factory.mktemp("torch_extensions"))
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "torch_extensions"
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
+
+
+@pytest.fixture(scope="session")
+def deepspeed_op(own_build_folder):
+    """Built once, as a user's failed run would have. Otherwise each study takes a minute to build its own."""
+    build = "from deepspeed.ops.op_builder.cpu import ShareMemCommBuilder; ShareMemCommBuilder().load()"
+    env = os.environ | {"DS_ACCELERATOR": "cpu"}
+    subprocess.run([sys.executable, "-c", build], env=env, check=True, capture_output=True)
 
 
 @pytest.fixture

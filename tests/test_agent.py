@@ -108,6 +108,7 @@ ZERO = {
 }
 
 
+@pytest.mark.usefixtures("deepspeed_op")
 def test_every_zero_stage_and_off_and_on(prober, work):
     (work / "zero.json").write_text(
         json.dumps(ZERO | {"zero_optimization": {"stage": 2, "reduce_bucket_size": 100000}})
@@ -125,6 +126,7 @@ def test_every_zero_stage_and_off_and_on(prober, work):
 
 
 @pytest.mark.parametrize("launcher", [f"{TORCHRUN} 2", "deepspeed --master_addr 127.0.0.1 --num_gpus 2"])
+@pytest.mark.usefixtures("deepspeed_op")
 def test_one_of_two_ranks_goes_nan(prober, work, launcher):
     script = work / "finetune_lora.py"
     text = script.read_text().replace("seed=SEED,", "seed=SEED, deepspeed='ds/zero2.json',")
@@ -169,6 +171,7 @@ for batch in torch.utils.data.DataLoader(x, batch_size=16):
 """
 
 
+@pytest.mark.usefixtures("deepspeed_op")
 def test_direct_deepspeed_initialize(prober, work):
     (work / "engine.py").write_text(ENGINE)
     config = {

@@ -33,8 +33,10 @@ NAMED = {
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.cases) for name in CASES]
 )
-def test_case(name, work, tmp_path):
+def test_case(name, work, tmp_path, request):
     case, out, before = CASES[name], tmp_path / "study", snapshot(work)
+    if "deepspeed" in case.command:
+        request.getfixturevalue("deepspeed_op")
     run = cli("run", "--out", out, "--", *case.command.split(), cwd=work, **case.env)
     print(run.stderr, run.stdout)
     result = stored(out)
