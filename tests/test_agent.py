@@ -81,6 +81,7 @@ def test_watching_warm_or_cold_leaves_the_losses_as_they_are(prober, work):
         subprocess.run(command.split(), cwd=work, stdout=log, stderr=log, check=True)
     warm, cold = (prober(command, warm=warm).run(baseline()) for warm in (True, False))
     assert (warm.warm, cold.warm) == (True, False) and losses(warm) == losses(cold)
+    assert cold.import_seconds == 0 < warm.import_seconds <= warm.startup_seconds
     assert losses(warm) == pytest.approx([entry.loss for entry in logs.read(work / "plain.log")], rel=1e-3)
 
 

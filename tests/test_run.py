@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 
 import lossbisect
+from lossbisect.options import Options
+from lossbisect.study import status
+from lossbisect.study.folder import State
+from lossbisect.study.result import Record
 from support import SFT, assert_fix_trains, cli, stored
 
 ROOT = Path(__file__).parent.parent
@@ -177,3 +181,15 @@ def test_the_demo_works_from_an_install(tmp_path, source):
         [python, "-c", "import lossbisect as l; print(l.__file__)"], cwd=tmp_path, text=True
     )
     assert_fix_trains(tmp_path / "demo", tmp_path / "demo/case")
+
+
+@pytest.mark.parametrize(
+    ("startup", "imports", "expected"),
+    [(12.6, 12, "6 s"), (312, 12, "25 min"), (12.6, 0, "66 s")],
+    ids=["tiny model", "model that loads for five minutes", "cold start"],
+)
+def test_the_plan_counts_every_model_load_and_no_warm_import(startup, imports, expected):
+    state = State(command=[], cwd=".", options=Options(), setup={"total_steps": 100})
+    times = {"seconds": startup, "startup_seconds": startup, "import_seconds": imports, "step_seconds": 0.01}
+    baseline = Record(number=0, role="baseline", changes={}, verdict="unhealthy", steps=2, onset=2, **times)
+    assert status.forecast(baseline, state) == f"usually 5 more probes, about {expected}"

@@ -18,7 +18,6 @@ from ..study.scheduler import Listener
 
 _STYLES = {"healthy": "green", "unhealthy": "red", "unknown": "yellow"}
 _PLAIN_EVERY = 30.0  # seconds between progress lines where there is no terminal
-_USUAL_PROBES = 7
 
 
 class Progress(Listener):
@@ -46,19 +45,8 @@ class Progress(Listener):
         self._introduced = True
         self._say(study, f"Trainer   {summary(study.state)}")
         if record.verdict == "unhealthy":
-            steps = min(
-                max(study.state.options.confirm_steps, 5 * (record.onset or 0)),
-                study.state.setup["total_steps"] or 10**9,
-            )
-            startup = record.startup_seconds * (0.3 if record.warm else 1)
-            left = _USUAL_PROBES * (startup + 0.6 * steps * (record.step_seconds or 0))
-            self._say(
-                study,
-                (
-                    f"Plan      about {_USUAL_PROBES} more probes, about {status.duration(left)}. Your files, "
-                    "W&B and the Hub are not touched."
-                ),
-            )
+            plan = status.forecast(record, study.state)
+            self._say(study, f"Plan      {plan}. Your files, W&B and the Hub are not touched.")
         for note in study.state.notes:
             self._say(study, f"Guard     {note}")
         self._say(study, f"\n{'#':>2}  {'role':<9}{'change':<34}{'steps':>6}  verdict")

@@ -157,6 +157,7 @@ class RunningProbe:
             ended=watcher.ended,
             seconds=round(time.monotonic() - watcher.started, 2),
             startup_seconds=round(watcher.startup, 2),
+            import_seconds=round(watcher.imports, 2),
             step_seconds=watcher.step_seconds,
             slowest_step=watcher.slowest_step,
             peak_memory=watcher.memory,

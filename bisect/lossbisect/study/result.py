@@ -160,4 +160,5 @@ class Record(Probe):
     step_seconds: float | None = None
     slowest_step: float = 0.0
     startup_seconds: float = 0.0
+    import_seconds: float = 0.0  # the part of that spent waiting for the warm server, which imports only once
     finished_at: float = 0.0  # on the study's clock

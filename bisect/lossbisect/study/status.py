@@ -1,4 +1,4 @@
-"""status.json: a few hundred bytes for each study, so that hundreds can be shown at once."""
+"""How far a study has come. status.json holds that in a few hundred bytes, so that hundreds can be shown at once."""
 
 import json
 from pathlib import Path
@@ -7,13 +7,22 @@ from typing import TYPE_CHECKING, Any
 from lossbisect_spaces.model import show
 
 from ..errors import InputError
-from .folder import Folder, is_locked, write
-from .result import Result
+from .folder import Folder, State, is_locked, write
+from .result import Record, Result
 
 if TYPE_CHECKING:
     from .probing import RunningProbe
 
 BATCH_FILE = "batch.json"
+_USUAL_PROBES = 5  # after the baseline: the median of the built-in faults
+_USUAL_LENGTH = 0.6  # of a confirmation
+
+
+def forecast(baseline: Record, state: State) -> str:
+    """What a study usually costs after a failed baseline. Each probe loads the model again."""
+    steps = min(max(state.options.confirm_steps, 5 * (baseline.onset or 0)), state.setup["total_steps"] or 10**9)
+    each = baseline.startup_seconds - baseline.import_seconds + _USUAL_LENGTH * steps * (baseline.step_seconds or 0)
+    return f"usually {_USUAL_PROBES} more probes, about {duration(_USUAL_PROBES * each)}"
 
 
 def describe(probe: "RunningProbe") -> str:

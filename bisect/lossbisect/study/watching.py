@@ -48,7 +48,7 @@ class Watcher:
         self.setup: dict[str, Any] = {}
         self.horizon = brief.steps
         self.started = self.progressed = time.monotonic()
-        self.startup = self.slowest_step = 0.0
+        self.startup = self.imports = self.slowest_step = 0.0
         self.steps_run = 0
         self.warm = self.training = self.saving = self.ended = self.meant_to_train = False
         self.cold_needed: str | None = None
@@ -99,7 +99,8 @@ class Watcher:
             self.end(Verdict("unknown", f"exited with code {code}" if code or self.training else "never trained"))
 
     def _on_hello(self, events: list[Event]) -> None:
-        self.warm |= bool(events[0].get("warm"))
+        if events[0].get("warm") and not self.warm:
+            self.warm, self.imports = True, time.monotonic() - self.started
         self.pids.append(events[0]["pid"])
 
     def _on_trainer(self, events: list[Event]) -> None:
