@@ -16,7 +16,7 @@ from pathlib import Path
 
 import simulation
 from lossbisect import demo
-from lossbisect.search.probes import Request
+from lossbisect.search.probes import Horizons, Request
 from lossbisect.study.conclude import open_study, records_of
 from lossbisect.study.folder import Folder
 from lossbisect_runners.base import Launch
@@ -212,9 +212,8 @@ def _peers_on(case, state, baseline, launch, home, seconds):
             return {knob: value for n in sorted(chosen, reverse=True) for knob, value in remedies[n].changes.items()}
 
         def probe(chosen):
-            request = Request(
-                "search", changes(chosen), max(30, 2 * (baseline.onset or 0)), final=baseline.kind == "bad_checkpoint"
-            )
+            steps = Horizons().to_screen(baseline.onset or 0)
+            request = Request("search", changes(chosen), steps, final=baseline.kind == "bad_checkpoint")
             if request.key not in seen:
                 seen[request.key] = prober.run(request)
             return seen[request.key].verdict == "healthy", seen[request.key].steps, seen[request.key].seconds

@@ -49,3 +49,9 @@ class Horizons:
     baseline: int = 500
     probe: int = 30
     confirm: int = 150
+
+    def to_screen(self, onset: int) -> int:
+        return max(self.probe, 2 * onset)
+
+    def to_confirm(self, onset: int) -> int:
+        return max(self.confirm, 5 * onset)

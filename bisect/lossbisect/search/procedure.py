@@ -95,14 +95,14 @@ class Search:
         return max([self._baseline.onset, *(self._delayed.get(knob, 0) for knob in changes)])
 
     def _screen(self, changes: Changes) -> tuple[Request, Outcome]:
-        steps = max(self._baseline.horizons.probe, 2 * self._onset(changes))
+        steps = self._baseline.horizons.to_screen(self._onset(changes))
         saves = "bad_checkpoint" in {self._failure.kind, *(outcome.kind for outcome in self._outcomes.values())}
         replay = self._baseline.replays and not saves and self._onset(changes) == self._baseline.onset
         request = Request(self._role, changes, steps, replay=replay, final=saves)
         return request, self._run(request, self._baseline.passes_needed(risk=0.3))
 
     def _confirm(self, role: Role, remedies: list[Remedy], changes: Changes) -> Fix | Outcome:
-        request = Request(role, changes, max(self._baseline.horizons.confirm, 5 * self._onset(changes)), final=True)
+        request = Request(role, changes, self._baseline.horizons.to_confirm(self._onset(changes)), final=True)
         outcome = self._run(request, passes := self._baseline.passes_needed())
         return Fix(remedies, changes, request, True, passes) if outcome.verdict == "healthy" else outcome
 

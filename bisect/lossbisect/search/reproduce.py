@@ -58,7 +58,7 @@ class Reproduction:
         self.steady = self._explain(first) and not self.flaky
         if not self.steady:
             while len(self.runs) < _CONTROLS:
-                self._baseline(max(self.horizons.confirm, 5 * self.onset, first.steps))
+                self._baseline(max(self.horizons.to_confirm(self.onset), first.steps))
             self.steady = all(_same_run(first, run) for run in self.runs)
             self.replays &= self.steady
 
@@ -72,7 +72,7 @@ class Reproduction:
             self.replays = replay.kind == "nan" and _alike(first.losses[:1], replay.losses[:1])
             if self.replays:
                 return True
-        again = self.probe(Request("explain", {}, max(self.horizons.probe, first.steps, 2 * self.onset)))
+        again = self.probe(Request("explain", {}, max(self.horizons.to_screen(self.onset), first.steps)))
         self.runs.append(again)
         # On a GPU two unstable runs drift apart after a few steps, though both are bound to fail.
         near = abs((again.onset or 0) - (first.onset or 0)) <= 0.3 * self.onset + 1

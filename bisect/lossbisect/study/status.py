@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lossbisect_spaces.model import show
 
 from ..errors import InputError
+from ..search.probes import Horizons
 from .folder import Folder, State, is_locked, write
 from .result import Record, Result
 
@@ -20,7 +21,8 @@ _USUAL_LENGTH = 0.6  # of a confirmation
 
 def forecast(baseline: Record, state: State) -> str:
     """What a study usually costs after a failed baseline. Each probe loads the model again."""
-    steps = min(max(state.options.confirm_steps, 5 * (baseline.onset or 0)), state.setup["total_steps"] or 10**9)
+    steps = Horizons(confirm=state.options.confirm_steps).to_confirm(baseline.onset or 0)
+    steps = min(steps, state.setup["total_steps"] or steps)
     each = baseline.startup_seconds - baseline.import_seconds + _USUAL_LENGTH * steps * (baseline.step_seconds or 0)
     return f"usually {_USUAL_PROBES} more probes, about {duration(_USUAL_PROBES * each)}"
 
